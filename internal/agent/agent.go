@@ -1,0 +1,90 @@
+// Package agent is the first process of a guest: it serves the native API to
+// the node and to nobody else. JSON, compression and credentials are left to
+// the gateway, because work inside a guest is dear.
+//
+// A thousand agents share a machine and any of them may be saved at any moment,
+// so an idle agent runs no timer, and all that it learns of its sandbox comes
+// from the latest claim.
+package agent
+
+import (
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"runtime"
+	"syscall"
+
+	"connectrpc.com/connect"
+
+	"hutch/internal/agent/account"
+	"hutch/internal/agent/child"
+	"hutch/internal/gen/guestv1"
+)
+
+const listenAddress = ":49983"
+
+// nodeAddress is the guest's router, its DNS server and the agent's one client.
+var nodeAddress = netip.MustParseAddr("169.254.77.1")
+
+// Run boots the guest and serves until it is destroyed.
+func Run() error {
+	if os.Getpid() != 1 {
+		return errors.New("this program is the init of a sandbox and runs nowhere else")
+	}
+	// More threads would only spend system calls on waking each other.
+	runtime.GOMAXPROCS(2)
+	syscall.Umask(0o022)
+	child.BecomeInit()
+
+	// A guest with a full disk must still boot, or nobody could repair it.
+	if err := configureNames("/"); err != nil {
+		slog.Warn("name resolution is not set up", "error", err)
+	}
+
+	listener, err := listen(listenAddress, nodeAddress)
+	if err != nil {
+		return err
+	}
+	return newAgent("/").serve(listener)
+}
+
+type agent struct {
+	accounts    *account.Directory
+	connections *connections
+	trust       *trust
+}
+
+// newAgent makes the agent of a guest whose /etc lies under root.
+func newAgent(root string) *agent {
+	return &agent{
+		accounts:    account.NewDirectory(root),
+		connections: newConnections(),
+		trust:       &trust{root: root},
+	}
+}
+
+func (a *agent) routes() *http.ServeMux {
+	uncompressed := connect.WithCompression("gzip", nil, nil)
+	mux := http.NewServeMux()
+	mux.Handle(guestv1.NewGuestServiceHandler(a, uncompressed))
+	return mux
+}
+
+func (a *agent) serve(listener net.Listener) error {
+	mux := a.routes()
+	server := &http.Server{ //nolint:gosec // The only client is the node, and a timeout would be a timer.
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.Method == http.MethodConnect {
+				tunnel(w, r)
+				return
+			}
+			mux.ServeHTTP(w, r)
+		}),
+		ConnContext: a.connections.add,
+		ConnState:   a.connections.observe,
+	}
+	return server.Serve(listener)
+}

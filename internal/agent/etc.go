@@ -1,0 +1,73 @@
+package agent
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+var hostEntries = []struct{ address, name string }{
+	{"127.0.0.1", "localhost"},
+	{"::1", "localhost"},
+	{"127.0.1.1", "sandbox"},
+}
+
+// configureNames points the resolver at the node, and adds to /etc/hosts what
+// it lacks. Lines that the sandbox's owner wrote there stay.
+func configureNames(root string) error {
+	hostsPath := filepath.Join(root, "etc/hosts")
+	hosts := string(readRegular(hostsPath))
+	if hosts != "" && !strings.HasSuffix(hosts, "\n") {
+		hosts += "\n"
+	}
+	for _, entry := range hostEntries {
+		if !hasHost(hosts, entry.address, entry.name) {
+			hosts += entry.address + "\t" + entry.name + "\n"
+		}
+	}
+	return errors.Join(
+		replaceFile(hostsPath, []byte(hosts)),
+		replaceFile(filepath.Join(root, "etc/resolv.conf"), []byte("nameserver "+nodeAddress.String()+"\n")),
+	)
+}
+
+func hasHost(hosts, address, name string) bool {
+	for line := range strings.Lines(hosts) {
+		line, _, _ = strings.Cut(line, "#")
+		if fields := strings.Fields(line); len(fields) > 1 && fields[0] == address && slices.Contains(fields[1:], name) {
+			return true
+		}
+	}
+	return false
+}
+
+// readRegular gives nothing for a file that is missing, or that might block.
+func readRegular(path string) []byte {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	content, _ := os.ReadFile(path)
+	return content
+}
+
+// replaceFile gives path that content, or leaves it as it was.
+func replaceFile(path string, content []byte) error {
+	if bytes.Equal(readRegular(path), content) {
+		return nil
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil { //nolint:gosec // Every account reads /etc.
+		return err
+	}
+	staged := path + ".hutch"
+	err := os.WriteFile(staged, content, 0o644) //nolint:gosec // Every account reads /etc.
+	if err == nil {
+		err = os.Rename(staged, path)
+	}
+	if err != nil {
+		_ = os.Remove(staged)
+	}
+	return err
+}
