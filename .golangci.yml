@@ -1,0 +1,100 @@
+version: "2"
+
+run:
+  build-tags: [soak]
+
+formatters:
+  enable: [gofmt]
+
+linters:
+  default: standard
+  enable:
+    - bidichk
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - gocheckcompilerdirectives
+    - gocritic
+    - intrange
+    - misspell
+    - modernize
+    - nilnesserr
+    - nolintlint
+    - rowserrcheck
+    - unconvert
+    - usestdlibvars
+    - wastedassign
+  exclusions:
+    presets: [std-error-handling]
+  settings:
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    # Which packages each package may import. Tests may wire up any of them.
+    depguard:
+      rules:
+        edges:
+          list-mode: lax
+          files:
+            - "**/internal/api/**"
+            - "**/internal/gateway/**"
+            - "**/internal/dashboard/**"
+            - "!$test"
+          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/auth, hutch/internal/control, hutch/internal/template]
+          deny: &internal
+            - pkg: hutch/internal
+              desc: see the layout in docs/architecture.md
+        template:
+          list-mode: lax
+          files:
+            - "**/internal/template/**"
+            - "!$test"
+          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/control, hutch/internal/store, hutch/internal/blob]
+          deny: *internal
+        control:
+          list-mode: lax
+          files:
+            - "**/internal/control/**"
+            - "!$test"
+          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/store, hutch/internal/secret, hutch/internal/auth]
+          deny: *internal
+        credentials:
+          list-mode: lax
+          files:
+            - "**/internal/auth/**"
+            - "**/internal/secret/**"
+            - "!$test"
+          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/store]
+          deny: *internal
+        node:
+          list-mode: lax
+          files:
+            - "**/internal/node/**"
+            - "!$test"
+          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/engine, hutch/internal/network, hutch/internal/volume, hutch/internal/image, hutch/internal/blob]
+          deny: *internal
+        leaves:
+          list-mode: lax
+          files:
+            - "**/internal/sandbox/**"
+            - "**/internal/store/**"
+            - "**/internal/engine/**"
+            - "**/internal/network/**"
+            - "**/internal/volume/**"
+            - "**/internal/image/**"
+            - "**/internal/blob/**"
+            - "**/internal/agent/**"
+            - "**/internal/interpreter/**"
+            - "!$test"
+          allow: [hutch/internal/gen, hutch/internal/sandbox]
+          deny: *internal
+        gvisor:
+          files: ["$all", "!**/internal/engine/**", "!**/cmd/hutch-engine/**"]
+          deny:
+            - pkg: gvisor.dev/gvisor
+              desc: what is particular to gVisor stays behind the engine
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,60 @@
+export GOTOOLCHAIN := go1.27.3
+export CGO_ENABLED := 0
+# Saved state names its engine by hash, so the same source must give the same bytes.
+export GOFLAGS := -buildvcs=false -trimpath
+export PATH := $(CURDIR)/.cache/tools:$(PATH)
+
+# Sandboxes need root. Only the built programs get it, never the compiler.
+AS_ROOT := $(if $(filter 0,$(shell id -u)),env,sudo --preserve-env env PATH="$(PATH)" HOME=/root)
+GO_TEST := go test -count=1 -exec '$(AS_ROOT)'
+go_install = GOBIN=$(CURDIR)/.cache/tools go -C tools/$(1) install tool
+
+.PHONY: build run test e2e bench soak generate lint lint-go lint-clients images setup-server setup-clients setup-tests
+
+build:
+	go build -ldflags='-s -w' -o bin/ ./cmd/...
+
+run: setup-server build
+	$(AS_ROOT) bin/hutch serve
+
+test: setup-tests setup-clients images
+	$(GO_TEST) -timeout=20m ./...
+
+# make e2e RUN=SDK/js/commands
+e2e: setup-clients build
+	$(GO_TEST) -timeout=20m -v -run='$(RUN)' ./test
+
+# make bench ROWS='create|upload'
+bench: setup-clients images
+	ROWS='$(ROWS)' $(GO_TEST) -timeout=1h -run='^$$' -bench=. -benchtime=1x ./bench
+
+soak: setup-clients images
+	$(GO_TEST) -timeout=2h -tags=soak -v -run=Soak ./test
+
+generate:
+	$(call go_install,generate)
+	buf generate
+	for name in $(filter-out codegen,$(basename $(notdir $(wildcard spec/openapi/*.yaml)))); do \
+		mkdir -p internal/gen/$${name}api && \
+		oapi-codegen -config spec/openapi/codegen.yaml -package $${name}api \
+			-o internal/gen/$${name}api/api.gen.go spec/openapi/$$name.yaml || exit; \
+	done
+
+lint: lint-go lint-clients
+
+lint-go:
+	$(call go_install,lint)
+	.cache/tools/golangci-lint run
+
+lint-clients: setup-clients
+	node_modules/.bin/eslint
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	git ls-files -z '*.py' ':!test/' | xargs -0r .venv/bin/mypy
+
+# Tests run with no network, so the built-in images are made ahead of them.
+images: setup-server build
+	$(AS_ROOT) bin/hutch images
+
+setup-server setup-clients setup-tests: setup-%:
+	@tools/setup $*
