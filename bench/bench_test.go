@@ -1,0 +1,26 @@
+// Package bench times Hutch through the JavaScript SDK. The Go side starts the
+// servers; run.js and the files in rows/ do the measuring.
+package bench
+
+import (
+	"net/http/httptest"
+	"os"
+	"testing"
+
+	"hutch/test/harness"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+func BenchmarkSDK(b *testing.B) {
+	server := harness.Start(b, harness.Options{MemoryMiB: 18 << 10, Pids: 30000})
+	floor := httptest.NewServer(newReplayer(server))
+	defer floor.Close()
+
+	cmd := server.Command(b, "node", "bench/run.js")
+	cmd.Env = append(cmd.Env, "FLOOR_URL="+floor.URL)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	if err := cmd.Run(); err != nil {
+		b.Fatal(err)
+	}
+}
