@@ -50,7 +50,7 @@ linters:
           files:
             - "**/internal/template/**"
             - "!$test"
-          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/control, hutch/internal/store, hutch/internal/blob]
+          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/control, hutch/internal/store, hutch/internal/blob, hutch/internal/template/]
           deny: *internal
         control:
           list-mode: lax
@@ -87,10 +87,12 @@ linters:
             - "**/internal/agent/**"
             - "**/internal/interpreter/**"
             - "!$test"
-          allow: [hutch/internal/gen, hutch/internal/sandbox]
+          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/agent/, hutch/internal/engine/]
           deny: *internal
         gvisor:
+          list-mode: lax
           files: ["$all", "!**/internal/engine/**", "!**/cmd/hutch-engine/**"]
+          allow: [gvisor.dev/gvisor/pkg/erofs]
           deny:
             - pkg: gvisor.dev/gvisor
               desc: what is particular to gVisor stays behind the engine
