@@ -1,0 +1,150 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strconv"
+	"time"
+
+	"hutch/internal/auth"
+	"hutch/internal/sandbox"
+)
+
+const (
+	defaultKeepalive = 90 * time.Second
+	// partingTime is how long a caller has to take the news that its sandbox is gone.
+	partingTime = 5 * time.Second
+)
+
+// A call is what the handlers on agentPort know of their request.
+type call struct {
+	link   *link
+	header http.Header
+}
+
+type callKey struct{}
+
+func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
+
+// linkOf gives the run that a request is for.
+func linkOf(ctx context.Context) *link { return callOf(ctx).link }
+
+// userOf gives the account that a request names by basic auth, if it does.
+func userOf(ctx context.Context) string {
+	name, _, _ := (&http.Request{Header: callOf(ctx).header}).BasicAuth()
+	return name
+}
+
+// keepaliveInterval is how much silence the caller of a stream puts up with.
+func keepaliveInterval(ctx context.Context) time.Duration {
+	seconds, err := strconv.ParseUint(callOf(ctx).header.Get("Keepalive-Ping-Interval"), 10, 16)
+	if err != nil || seconds == 0 {
+		return defaultKeepalive
+	}
+	return time.Duration(seconds) * time.Second
+}
+
+// serveAgent serves a request for agentPort. The port itself is never proxied.
+func (g *Gateway) serveAgent(w http.ResponseWriter, r *http.Request, id string) {
+	allowOrigin(w, r)
+	token := r.Header.Get("X-Access-Token")
+	hasToken := g.master.Check(auth.SandboxAccess, id, token)
+	l, err := g.reach(r.Context(), id, func(*sandbox.Sandbox) bool { return hasToken })
+	if err != nil {
+		refuse(w, r, id, err)
+		return
+	}
+	switch {
+	case hasToken || r.URL.Path == "/health":
+	case token == "" && isSigned(r):
+		err = g.checkSignature(r, id)
+	default:
+		err = failure(http.StatusUnauthorized, "the sandbox's access token is missing or wrong: set X-Access-Token")
+	}
+	if err != nil {
+		refuseCall(w, r, err)
+		return
+	}
+	g.serveRun(w, r, l)
+}
+
+// serveRun serves an authenticated request for as long as the run lasts.
+//
+// The SDKs blame the sandbox only for a stream that breaks with no closing frame,
+// so a reply that has begun is cut, and nothing of a dying process gets out.
+func (g *Gateway) serveRun(w http.ResponseWriter, r *http.Request, l *link) {
+	defer l.requests.Add(-1)
+	if l.requests.Add(1) > g.limits.Requests {
+		refuseCall(w, r, failure(http.StatusTooManyRequests, "the sandbox has %d requests and streams open, which is the limit", g.limits.Requests))
+		return
+	}
+	ctx, cancel := context.WithCancel(context.WithValue(r.Context(), callKey{}, &call{link: l, header: r.Header}))
+	defer cancel()
+	interrupted := make(chan struct{})
+	stop := context.AfterFunc(l.ctx, func() {
+		defer close(interrupted)
+		cancel()
+		// The handler may be waiting for the caller, not for the agent.
+		control := http.NewResponseController(w)
+		_ = control.SetReadDeadline(time.Now())
+		_ = control.SetWriteDeadline(time.Now().Add(partingTime))
+	})
+	reply := &runWriter{ResponseWriter: w, run: l.ctx}
+	func() {
+		// Deferred because a handler may abort, and w must not be touched after that.
+		defer func() {
+			if !stop() {
+				<-interrupted
+			}
+		}()
+		g.mux.ServeHTTP(reply, r.WithContext(ctx))
+	}()
+	switch {
+	case l.ctx.Err() == nil:
+	case reply.begun:
+		panic(http.ErrAbortHandler)
+	default:
+		clear(w.Header())
+		w.Header().Set("Connection", "close")
+		refuse(w, r, l.route.Sandbox().ID, sandbox.ErrNotFound)
+	}
+}
+
+var errRunEnded = errors.New("the sandbox is no longer running")
+
+// runWriter drops whatever is written after the run has ended.
+type runWriter struct {
+	http.ResponseWriter
+	run   context.Context
+	begun bool
+}
+
+func (w *runWriter) open() bool {
+	if w.run.Err() != nil {
+		return false
+	}
+	w.begun = true
+	return true
+}
+
+func (w *runWriter) WriteHeader(status int) {
+	if w.open() {
+		w.ResponseWriter.WriteHeader(status)
+	}
+}
+
+func (w *runWriter) Write(p []byte) (int, error) {
+	if !w.open() {
+		return 0, errRunEnded
+	}
+	return w.ResponseWriter.Write(p)
+}
+
+func (w *runWriter) Flush() {
+	if w.open() {
+		_ = http.NewResponseController(w.ResponseWriter).Flush()
+	}
+}
+
+func (w *runWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

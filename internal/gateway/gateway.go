@@ -1,0 +1,133 @@
+// Package gateway serves what goes into a sandbox: E2B's envd protocol, the
+// native API and the guest's own ports. It translates and keeps no durable state.
+// The life of sandboxes is left to control.
+//
+// A guest is hostile, its agent included: nothing that comes from it is trusted
+// to be small, well formed, or fit to show as a page of this origin.
+package gateway
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+
+	"connectrpc.com/connect"
+
+	"hutch/internal/auth"
+	"hutch/internal/sandbox"
+)
+
+// agentPort is where the agent listens, and the port by which clients ask for it.
+const agentPort = 49983
+
+// Sandboxes finds the runs that requests go to.
+type Sandboxes interface {
+	// Route waits out a pause or a resume until ctx ends, and then fails with
+	// sandbox.ErrConflict. It wakes a sandbox that wakes on traffic, unless mayWake
+	// returns an error, which it passes on. Any other sandbox that is not running
+	// is sandbox.ErrNotFound.
+	Route(ctx context.Context, id string, mayWake func(*sandbox.Sandbox) error) (Route, error)
+	// Running lists the sandboxes that run now, from memory.
+	Running() []Route
+}
+
+// Route is the way to one run of a sandbox. Routes to the same run are equal.
+type Route interface {
+	Sandbox() *sandbox.Sandbox
+	// Context is cancelled before the run is stopped.
+	Context() context.Context
+	// Dial waits while the run is frozen. It fails with sandbox.ErrNotFound if the
+	// run has ended, and wraps syscall.ECONNREFUSED if nothing listens.
+	Dial(ctx context.Context, port int) (net.Conn, error)
+}
+
+// Config is what a Gateway needs.
+type Config struct {
+	Sandboxes Sandboxes
+	Master    *auth.Master
+	Limits    Limits
+}
+
+// Gateway serves the requests that are for a sandbox.
+type Gateway struct {
+	sandboxes Sandboxes
+	master    *auth.Master
+	limits    Limits
+	// mux holds what is served on agentPort, behind the access token.
+	mux        *http.ServeMux
+	rpcOptions connect.HandlerOption
+	links      sync.Map // Route to *link
+	misses     *missLimiter
+}
+
+// New returns a Gateway.
+func New(config Config) *Gateway {
+	g := &Gateway{
+		sandboxes: config.Sandboxes,
+		master:    config.Master,
+		limits:    config.Limits.withDefaults(),
+		mux:       http.NewServeMux(),
+		misses:    newMissLimiter(),
+	}
+	g.rpcOptions = rpcOptions(g.limits.MessageBytes)
+	g.mux.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusNoContent)
+	})
+	g.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		writeError(w, failure(http.StatusNotFound, "a sandbox does not serve %s %.200q", r.Method, r.URL.Path))
+	})
+	g.mountProcesses()
+	return g
+}
+
+// Handler serves the requests that are for a sandbox, and gives the rest to api.
+func (g *Gateway) Handler(api http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		id, port, addressed := address(r)
+		switch {
+		case addressed:
+			g.serveSandbox(w, r, id, port)
+		case isPreflight(r) && (asksForRouting(r) || isSigned(r)):
+			answerPreflight(w, r)
+		case isSigned(r):
+			g.serveSignedURL(w, r)
+		default:
+			api.ServeHTTP(w, r)
+		}
+	})
+}
+
+var (
+	sandboxHost = regexp.MustCompile(`^([0-9]+)-([a-z0-9]+)\.`)
+	sandboxID   = regexp.MustCompile(`^[\w-]{1,128}$`)
+)
+
+// address gives the sandbox and port that a request names, unchecked. The host
+// comes first, so that a page from one sandbox cannot borrow its origin to another.
+func address(r *http.Request) (id, port string, addressed bool) {
+	if m := sandboxHost.FindStringSubmatch(strings.ToLower(r.Host)); m != nil {
+		return m[2], m[1], true
+	}
+	id, port = r.Header.Get("E2b-Sandbox-Id"), r.Header.Get("E2b-Sandbox-Port")
+	return id, port, id != "" || port != ""
+}
+
+func (g *Gateway) serveSandbox(w http.ResponseWriter, r *http.Request, id, portText string) {
+	port, err := strconv.ParseUint(portText, 10, 16)
+	switch {
+	case !sandboxID.MatchString(id):
+		writeError(w, failure(http.StatusBadRequest, "%.200q is not a sandbox id: set E2b-Sandbox-Id", id))
+	case err != nil || port == 0:
+		writeError(w, failure(http.StatusBadRequest, "%.200q is not a port: set E2b-Sandbox-Port to one from 1 to 65535", portText))
+	case port != agentPort:
+		g.servePort(w, r, id, int(port))
+	case isPreflight(r):
+		answerPreflight(w, r)
+	default:
+		g.serveAgent(w, r, id)
+	}
+}
