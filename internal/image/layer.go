@@ -4,10 +4,10 @@ import (
 	"archive/tar"
 	"errors"
 	"io"
-	"io/fs"
 	"math"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -133,10 +133,7 @@ func (a *applier) read(h *tar.Header) (*inode, error) {
 		n.content = io.NewSectionReader(a.spool, a.spooled, h.Size)
 		a.spooled += h.Size
 		if _, err := a.spooler.ReadFrom(a.archive); err != nil {
-			if _, onHost := errors.AsType[*fs.PathError](err); !onHost {
-				err = invalid("reading %q: %v", h.Name, err)
-			}
-			return nil, err
+			return nil, blameInput(err, strconv.Quote(h.Name))
 		}
 	case tar.TypeDir:
 		n.mode |= unix.S_IFDIR
