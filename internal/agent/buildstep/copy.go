@@ -54,7 +54,7 @@ func newCopier(user, workdir, src, dest, owner, mode string) (*copier, error) {
 		links: map[string]bool{}, files: map[string]string{}, dirs: map[string]bool{},
 		buffer: bufio.NewReaderSize(nil, 1<<20),
 	}
-	for _, pattern := range c.roots {
+	for _, pattern := range []string{slashed, c.roots[0]} {
 		if glob := strings.IndexAny(pattern, "*?[{("); glob >= 0 {
 			c.roots = append(c.roots, path.Dir(pattern[:glob]+"x"))
 		}
