@@ -21,6 +21,7 @@ import (
 
 	"hutch/internal/agent/account"
 	"hutch/internal/agent/child"
+	"hutch/internal/agent/process"
 	"hutch/internal/gen/guestv1"
 )
 
@@ -42,6 +43,9 @@ func Run() error {
 	// A guest with a full disk must still boot, or nobody could repair it.
 	if err := configureNames("/"); err != nil {
 		slog.Warn("name resolution is not set up", "error", err)
+	}
+	if err := prepareTmp(); err != nil {
+		slog.Warn("/tmp is not set up", "error", err)
 	}
 
 	listener, err := listen(listenAddress, nodeAddress)
@@ -70,6 +74,7 @@ func (a *agent) routes() *http.ServeMux {
 	uncompressed := connect.WithCompression("gzip", nil, nil)
 	mux := http.NewServeMux()
 	mux.Handle(guestv1.NewGuestServiceHandler(a, uncompressed))
+	process.Mount(mux, a.accounts, uncompressed)
 	return mux
 }
 

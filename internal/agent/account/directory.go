@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 )
 
+const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 // Defaults is what a claim sets for the requests that follow it.
 type Defaults struct {
 	// User is a name or, as in an image's USER, user[:group] by name or number.
@@ -43,6 +45,15 @@ func (d *Directory) SetDefaults(defaults Defaults) {
 func (d *Directory) Env() map[string]string {
 	env := map[string]string{}
 	maps.Copy(env, d.defaults.Load().Env)
+	return env
+}
+
+// Environ gives the variables of a process: the account's, overridden by the
+// sandbox's, overridden by own.
+func (d *Directory) Environ(account *Account, own map[string]string) map[string]string {
+	env := map[string]string{"PATH": defaultPath, "HOME": account.Home, "USER": account.Name, "LOGNAME": account.Name}
+	maps.Copy(env, d.defaults.Load().Env)
+	maps.Copy(env, own)
 	return env
 }
 
