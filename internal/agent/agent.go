@@ -80,7 +80,7 @@ func (a *agent) routes() *http.ServeMux {
 
 func (a *agent) serve(listener net.Listener) error {
 	mux := a.routes()
-	server := &http.Server{ //nolint:gosec // The only client is the node, and a timeout would be a timer.
+	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if r.Method == http.MethodConnect {
 				tunnel(w, r)

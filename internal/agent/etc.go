@@ -58,11 +58,11 @@ func replaceFile(path string, content []byte) error {
 	if bytes.Equal(readRegular(path), content) {
 		return nil
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil { //nolint:gosec // Every account reads /etc.
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
 	staged := path + ".hutch"
-	err := os.WriteFile(staged, content, 0o644) //nolint:gosec // Every account reads /etc.
+	err := os.WriteFile(staged, content, 0o644)
 	if err == nil {
 		err = os.Rename(staged, path)
 	}

@@ -80,8 +80,8 @@ type ProcessServiceClient interface {
 	GetProcess(context.Context, *GetProcessRequest) (*ProcessInfo, error)
 	// ListProcesses describes what Start has started and has not ended.
 	ListProcesses(context.Context, *ListProcessesRequest) (*ListProcessesResponse, error)
-	// WriteInput writes to a process's standard input or terminal. Like write(2)
-	// it may stop short, if the process does not read: send the rest again.
+	// WriteInput writes to a process's standard input or terminal. The server
+	// answers once all is written; an agent stops short if the process does not read.
 	//
 	// Errors: failed_precondition if the input is off or closed; out_of_range for
 	// an offset that leaves a gap.
@@ -253,8 +253,8 @@ type ProcessServiceHandler interface {
 	GetProcess(context.Context, *GetProcessRequest) (*ProcessInfo, error)
 	// ListProcesses describes what Start has started and has not ended.
 	ListProcesses(context.Context, *ListProcessesRequest) (*ListProcessesResponse, error)
-	// WriteInput writes to a process's standard input or terminal. Like write(2)
-	// it may stop short, if the process does not read: send the rest again.
+	// WriteInput writes to a process's standard input or terminal. The server
+	// answers once all is written; an agent stops short if the process does not read.
 	//
 	// Errors: failed_precondition if the input is off or closed; out_of_range for
 	// an offset that leaves a gap.
