@@ -59,12 +59,15 @@ type agent struct {
 	accounts    *account.Directory
 	connections *connections
 	trust       *trust
+	interpreter *interpreter
 }
 
 // newAgent makes the agent of a guest whose /etc lies under root.
 func newAgent(root string) *agent {
+	accounts := account.NewDirectory(root)
 	return &agent{
-		accounts:    account.NewDirectory(root),
+		accounts:    accounts,
+		interpreter: newInterpreter(root, accounts),
 		connections: newConnections(),
 		trust:       &trust{root: root},
 	}

@@ -26,5 +26,6 @@ func (a *agent) Claim(ctx context.Context, req *guestv1.ClaimRequest) (*guestv1.
 	env["E2B_SANDBOX_ID"] = req.GetSandboxId()
 	env["E2B_TEMPLATE_ID"] = req.GetTemplateId()
 	a.accounts.SetDefaults(account.Defaults{User: req.GetDefaultUser(), Workdir: req.GetWorkdir(), Env: env})
+	a.interpreter.update()
 	return &guestv1.ClaimResponse{}, nil
 }
