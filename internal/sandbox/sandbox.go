@@ -71,7 +71,8 @@ type Sandbox struct {
 	Phase Phase
 	// StartedAt is when it was created or last resumed.
 	StartedAt time.Time
-	// Deadline is zero while it is Paused.
+	// Deadline is zero while it is Paused. When it starts or resumes, StartedAt and
+	// Deadline move on together, so that its lifetime counts from when it answers.
 	Deadline time.Time
 	// PausedAt is when Saved was made.
 	PausedAt time.Time
@@ -97,9 +98,9 @@ type Sandbox struct {
 // State is what users are told of the sandbox's phase.
 func (s *Sandbox) State() State { return s.Phase.State() }
 
-// EndAt is the deadline or, if there is none, when the sandbox was paused.
+// EndAt is a running sandbox's deadline, or when a paused one was paused.
 func (s *Sandbox) EndAt() time.Time {
-	if s.Deadline.IsZero() {
+	if s.State() == StatePaused {
 		return s.PausedAt
 	}
 	return s.Deadline
