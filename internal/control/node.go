@@ -1,0 +1,83 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+
+	"connectrpc.com/connect"
+
+	"hutch/internal/gen/nodev1"
+	"hutch/internal/sandbox"
+)
+
+// Node runs the sandboxes of one machine. Its errors are Connect errors.
+type Node interface {
+	nodev1.NodeServiceClient
+	// Dial connects to a guest's port. It gives not_found if the run is not there,
+	// unavailable while it is frozen, and wraps syscall.ECONNREFUSED if nothing listens.
+	Dial(ctx context.Context, run *nodev1.Run, port int) (net.Conn, error)
+}
+
+func runOf(sb *sandbox.Sandbox) *nodev1.Run {
+	return &nodev1.Run{SandboxId: sb.ID, Number: sb.Run}
+}
+
+func sourceOf(source sandbox.Source, r sandbox.Resources) *nodev1.Source {
+	return &nodev1.Source{
+		Image: source.Image, State: source.State, Reboot: source.Reboot,
+		Resources: &nodev1.Resources{Cpus: int32(r.CPUs), MemoryMib: int32(r.MemoryMiB), DiskMib: int32(r.DiskMiB)}, //nolint:gosec // Builds bound them.
+	}
+}
+
+func startRequest(sb *sandbox.Sandbox, policy *nodev1.Policy) *nodev1.StartRequest {
+	request := &nodev1.StartRequest{
+		Run: runOf(sb), Source: sourceOf(sb.Origin, sb.Resources), TemplateId: sb.TemplateID,
+		DefaultUser: sb.Defaults.User, Workdir: sb.Defaults.Workdir, Env: sb.Environment(), Policy: policy,
+	}
+	for _, m := range sb.Mounts {
+		request.Volumes = append(request.Volumes, &nodev1.VolumeMount{VolumeId: m.VolumeID, Path: m.Path})
+	}
+	return request
+}
+
+func (c *Control) stopRun(ctx context.Context, run *nodev1.Run) error {
+	_, err := c.node.Stop(ctx, &nodev1.StopRequest{Run: run})
+	return nodeError("the sandbox could not be stopped", err)
+}
+
+// note adds a line to a sandbox's log.
+func (c *Control) note(ctx context.Context, id, level, format string, args ...any) {
+	message := fmt.Sprintf(format, args...)
+	if _, err := c.node.AppendLog(ctx, &nodev1.AppendLogRequest{SandboxId: id, Level: level, Message: message}); err != nil {
+		slog.WarnContext(ctx, "cannot write to a sandbox's log", "sandbox", id, "line", message, "error", err)
+	}
+}
+
+func isMissing(err error) bool { return connect.CodeOf(err) == connect.CodeNotFound }
+
+// nodeError turns a node's error into one for users. Any kind of failure that is
+// not listed may pass, and has changed nothing.
+func nodeError(summary string, err error) error {
+	if err == nil {
+		return nil
+	}
+	kind, ok := map[connect.Code]error{
+		connect.CodeInvalidArgument: sandbox.ErrInvalid,
+		connect.CodeUnimplemented:   sandbox.ErrUnsupported,
+		connect.CodeDataLoss:        sandbox.ErrDamaged,
+	}[connect.CodeOf(err)]
+	if !ok {
+		kind = sandbox.ErrUnavailable
+	}
+	return sandbox.Errorf(kind, "%s: %s", summary, reason(err))
+}
+
+func reason(err error) string {
+	if e, ok := errors.AsType[*connect.Error](err); ok {
+		return e.Message()
+	}
+	return err.Error()
+}
