@@ -1,0 +1,116 @@
+package blob
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// ErrDamaged marks a state whose bytes are not the ones that were saved.
+var ErrDamaged = errors.New("the saved state is damaged")
+
+const (
+	manifestName   = "manifest.json"
+	manifestFormat = 1
+)
+
+// Base is what a guest runs on, and so what its checkpoints need.
+type Base struct {
+	// Image and Runtime are keys of blobs.
+	Image   string `json:"image"`
+	Runtime string `json:"runtime"`
+
+	CPUs      int32 `json:"cpus"`
+	MemoryMiB int32 `json:"memory_mib"`
+	DiskMiB   int32 `json:"disk_mib"`
+}
+
+// State is a checkpoint's manifest. It is stored, so it only ever gains fields.
+type State struct {
+	Format int `json:"format"`
+	Base
+	// Memory says that the checkpoint holds memory as well as files.
+	Memory bool `json:"memory"`
+	// MemoryBytes is about what a restore will take.
+	MemoryBytes int64  `json:"memory_bytes"`
+	Files       []File `json:"files"`
+
+	// Dir is where the files lie on this machine.
+	Dir string `json:"-"`
+}
+
+// Size is the bytes that the state's files hold.
+func (s *State) Size() (size int64) {
+	for _, file := range s.Files {
+		size += file.Size
+	}
+	return size
+}
+
+// sealed is a manifest on disk, with the checksum of its own bytes.
+type sealed struct {
+	State  json.RawMessage `json:"state"`
+	CRC32C uint32          `json:"crc32c"`
+}
+
+// AddState stores the checkpoint that save writes, as state describes it.
+func (s *Store) AddState(shelf Shelf, key string, state State, save func(dir string) error) error {
+	return s.AddDir(shelf, key, func(dir string) (err error) {
+		if err := save(dir); err != nil {
+			return err
+		}
+		state.Format = manifestFormat
+		if state.Files, err = describeFiles(dir); err != nil {
+			return err
+		}
+		body, err := json.Marshal(state)
+		if err != nil {
+			return err
+		}
+		manifest, err := json.Marshal(sealed{State: body, CRC32C: crc32.Checksum(body, castagnoli)})
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(filepath.Join(dir, manifestName), manifest, 0o600)
+	})
+}
+
+// State reads a manifest. Its error may wrap fs.ErrNotExist or ErrDamaged.
+func (s *Store) State(shelf Shelf, key string) (*State, error) {
+	dir, err := s.Path(shelf, key)
+	if err != nil {
+		return nil, err
+	}
+	manifest, err := os.ReadFile(filepath.Join(dir, manifestName))
+	if errors.Is(err, fs.ErrNotExist) {
+		if _, err := s.Path(shelf, key); err != nil {
+			return nil, err // It was removed meanwhile.
+		}
+		return nil, fmt.Errorf("%w: its manifest is missing", ErrDamaged)
+	} else if err != nil {
+		return nil, err
+	}
+	state, err := parseManifest(manifest)
+	if err != nil {
+		return nil, err
+	}
+	state.Dir = dir
+	return state, nil
+}
+
+func parseManifest(manifest []byte) (*State, error) {
+	var outer sealed
+	var state State
+	if json.Unmarshal(manifest, &outer) != nil || crc32.Checksum(outer.State, castagnoli) != outer.CRC32C ||
+		json.Unmarshal(outer.State, &state) != nil {
+		return nil, fmt.Errorf("%w: its manifest does not match its checksum", ErrDamaged)
+	}
+	if state.Format > manifestFormat {
+		return nil, fmt.Errorf("the saved state has format %d, from a newer version of Hutch", state.Format)
+	}
+	return &state, nil
+}
