@@ -148,7 +148,7 @@ type Source struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The key of a root image. Unused if state is set: a state names its own.
 	Image string `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
-	// Unused if state is set.
+	// Unused if memory is restored. Otherwise, if unset, the same as the state's.
 	Resources *Resources `protobuf:"bytes,2,opt,name=resources,proto3" json:"resources,omitempty"`
 	// The id of a saved state.
 	State string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`

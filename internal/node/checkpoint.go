@@ -1,0 +1,104 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+
+	"hutch/internal/blob"
+	"hutch/internal/engine/order"
+	"hutch/internal/gen/nodev1"
+)
+
+// Checkpoint implements nodev1.NodeServiceClient. It runs to its end even if
+// the caller leaves, because a guest cannot be saved halfway.
+func (n *Node) Checkpoint(_ context.Context, req *nodev1.CheckpointRequest) (*nodev1.CheckpointResponse, error) {
+	if err := checkID(req.GetState()); err != nil {
+		return nil, err
+	}
+	r, missing := n.find(req.GetRun())
+	if missing == nil {
+		r.transition.Lock()
+		defer r.transition.Unlock()
+	}
+	state, err := n.blobs.State(blob.States, req.GetState())
+	if errors.Is(err, fs.ErrNotExist) {
+		if missing != nil {
+			return nil, missing
+		}
+		state, err = n.checkpoint(r, req)
+	}
+	if err != nil {
+		return nil, coded(err)
+	}
+	return &nodev1.CheckpointResponse{SizeBytes: state.Size()}, nil
+}
+
+func (n *Node) checkpoint(r *run, req *nodev1.CheckpointRequest) (*blob.State, error) {
+	if req.GetFreeze() {
+		if err := os.WriteFile(r.guest.file(frozenFile), nil, 0o600); err != nil {
+			return nil, err
+		}
+		r.frozen.Store(true)
+	}
+	state, err := n.save(r.guest, blob.States, req.GetState(), order.Order{Memory: req.GetMemory(), Rebootable: true, Freeze: req.GetFreeze()})
+	if err == nil {
+		return state, nil
+	}
+	if r.ended.Err() != nil || r.guest.exited() {
+		return nil, errGone(req.GetRun())
+	}
+	return nil, errors.Join(err, r.thaw())
+}
+
+// save stores a guest's state durably.
+func (n *Node) save(g *guest, shelf blob.Shelf, key string, how order.Order) (*blob.State, error) {
+	defer n.pins.hold(g.base)()
+	state := blob.State{Base: g.base, Memory: how.Memory}
+	if how.Memory {
+		state.MemoryBytes = g.Usage().MemoryBytes
+	}
+	err := n.blobs.AddState(shelf, key, state, func(dir string) error {
+		how.State = dir
+		return g.Save(how)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return n.blobs.State(shelf, key)
+}
+
+// Thaw implements nodev1.NodeServiceClient.
+func (n *Node) Thaw(_ context.Context, req *nodev1.ThawRequest) (*nodev1.ThawResponse, error) {
+	r, err := n.find(req.GetRun())
+	if err != nil {
+		return nil, err
+	}
+	r.transition.Lock()
+	defer r.transition.Unlock()
+	return &nodev1.ThawResponse{}, coded(r.thaw())
+}
+
+func (r *run) thaw() error {
+	if !r.frozen.Load() {
+		return nil
+	}
+	if err := r.guest.Thaw(); err != nil {
+		return err
+	}
+	r.frozen.Store(false)
+	return os.Remove(r.guest.file(frozenFile))
+}
+
+// ListStates implements nodev1.NodeServiceClient.
+func (n *Node) ListStates(context.Context, *nodev1.ListStatesRequest) (*nodev1.ListStatesResponse, error) {
+	states, err := n.blobs.Keys(blob.States)
+	return &nodev1.ListStatesResponse{States: states}, coded(err)
+}
+
+// DeleteState implements nodev1.NodeServiceClient.
+func (n *Node) DeleteState(_ context.Context, req *nodev1.DeleteStateRequest) (*nodev1.DeleteStateResponse, error) {
+	n.dropPools(func(p *pool) bool { return p.source.GetState() == req.GetState() })
+	return &nodev1.DeleteStateResponse{}, coded(n.blobs.Remove(blob.States, req.GetState()))
+}

@@ -1,0 +1,137 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"sync"
+
+	"hutch/internal/blob"
+	"hutch/internal/gen/nodev1"
+)
+
+// pins counts the uses of images and runtimes that no manifest shows yet.
+// Their keys are hashes, so one map serves both.
+type pins struct {
+	mu    sync.Mutex
+	count map[string]int
+	// seen has every key that was pinned at any time during a collection.
+	seen map[string]bool
+
+	// collecting lets one collection run at a time. It is taken before mu.
+	collecting sync.Mutex
+}
+
+func (p *pins) hold(base blob.Base) (release func()) {
+	p.add(base, 1)
+	return func() { p.add(base, -1) }
+}
+
+func (p *pins) add(base blob.Base, uses int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.count == nil {
+		p.count = map[string]int{}
+	}
+	for _, key := range []string{base.Image, base.Runtime} {
+		if p.count[key] += uses; p.count[key] == 0 {
+			delete(p.count, key)
+		}
+		if p.seen != nil {
+			p.seen[key] = true
+		}
+	}
+}
+
+// watch begins a collection. Until end, removeUnused runs remove only for a key
+// that has not been pinned since: a reference that moves from a guest to a
+// state, or back, while manifests are read would be missed otherwise.
+func (p *pins) watch() (removeUnused func(key string, remove func() error) error, end func()) {
+	p.collecting.Lock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.seen = map[string]bool{}
+	removeUnused = func(key string, remove func() error) error {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.seen[key] || p.count[key] > 0 {
+			return nil
+		}
+		return remove()
+	}
+	return removeUnused, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.seen = nil
+		p.collecting.Unlock()
+	}
+}
+
+// Collect implements nodev1.NodeServiceClient.
+func (n *Node) Collect(_ context.Context, req *nodev1.CollectRequest) (*nodev1.CollectResponse, error) {
+	removeUnused, end := n.pins.watch()
+	defer end()
+	wanted := func(image string) bool {
+		stored, err := n.blobs.StoredAt(image)
+		return slices.Contains(req.GetKeepImages(), image) || err == nil && !stored.Before(req.GetKeepSince().AsTime())
+	}
+	n.dropPools(func(p *pool) bool { return p.source.GetState() == "" && !wanted(p.source.GetImage()) })
+
+	needed, err := n.neededByStates()
+	if err != nil {
+		return nil, coded(err)
+	}
+	needed[n.runtime] = true
+	sweep := func(shelf blob.Shelf, keep func(key string) bool) error {
+		keys, err := n.blobs.Keys(shelf)
+		for _, key := range keys {
+			err = errors.Join(err, removeUnused(key, func() error {
+				if keep(key) {
+					return nil
+				}
+				return n.blobs.Remove(shelf, key)
+			}))
+		}
+		return err
+	}
+	return &nodev1.CollectResponse{}, coded(errors.Join(
+		sweep(blob.Primed, func(key string) bool { return n.primedIsUsable(key, wanted) }),
+		sweep(blob.Images, func(key string) bool { return needed[key] || wanted(key) }),
+		sweep(blob.Runtimes, func(key string) bool { return needed[key] }),
+	))
+}
+
+// neededByStates gives the images and runtimes under the saved states. It fails
+// on a manifest that cannot be read, since that state may need any of them.
+func (n *Node) neededByStates() (map[string]bool, error) {
+	ids, err := n.blobs.Keys(blob.States)
+	if err != nil {
+		return nil, err
+	}
+	needed := map[string]bool{}
+	for _, id := range ids {
+		state, err := n.blobs.State(blob.States, id)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return nil, fmt.Errorf("saved state %s: %w", id, err)
+		}
+		needed[state.Image], needed[state.Runtime] = true, true
+	}
+	return needed, nil
+}
+
+// primedIsUsable reports whether a start could still ask for a primed state.
+func (n *Node) primedIsUsable(key string, wanted func(image string) bool) bool {
+	state, err := n.blobs.State(blob.Primed, key)
+	if err != nil {
+		return false
+	}
+	if len(key) > primedHashLength {
+		_, err := n.blobs.Path(blob.States, key[primedHashLength:])
+		return err == nil
+	}
+	return state.Runtime == n.runtime && wanted(state.Image)
+}

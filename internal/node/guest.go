@@ -1,0 +1,172 @@
+package node
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+
+	"hutch/internal/blob"
+	"hutch/internal/engine"
+	"hutch/internal/engine/order"
+	"hutch/internal/gen/nodev1"
+	"hutch/internal/network"
+)
+
+// guest is a gVisor sandbox with its link, claimed or not.
+type guest struct {
+	*engine.Guest
+	base  blob.Base
+	link  *network.Link
+	agent *agentClient
+	unpin func()
+	// owner is the id of the sandbox that the guest has become, if any.
+	owner atomic.Pointer[string]
+}
+
+// origin is what a guest starts from.
+type origin struct {
+	blob.Base
+	// state is nil for the image alone.
+	state *blob.State
+	// memory says to restore the state's memory rather than boot on its files.
+	memory bool
+}
+
+// originOf reads what a source refers to.
+func (n *Node) originOf(source *nodev1.Source) (origin, error) {
+	from := origin{Base: blob.Base{Image: source.GetImage(), Runtime: n.runtime}}
+	if source.GetState() != "" {
+		state, err := n.blobs.State(blob.States, source.GetState())
+		if err != nil {
+			return origin{}, fmt.Errorf("saved state %s: %w", source.GetState(), err)
+		}
+		from = origin{Base: state.Base, state: state, memory: state.Memory && !source.GetReboot()}
+	}
+	if resources := source.GetResources(); resources.GetMemoryMib() > 0 && !from.memory {
+		from.CPUs, from.MemoryMiB, from.DiskMiB = resources.GetCpus(), resources.GetMemoryMib(), resources.GetDiskMib()
+	}
+	return from, nil
+}
+
+// launch makes a guest and returns when its agent answers. The volumes are
+// there before it starts, because a restored guest may hold files on them.
+func (n *Node) launch(ctx context.Context, from origin, volumes []*nodev1.VolumeMount) (_ *guest, err error) {
+	admitted, err := n.admit(from)
+	if err != nil {
+		return nil, err
+	}
+	defer admitted()
+
+	g := &guest{base: from.Base}
+	if g.Guest, err = n.engine.NewGuest(n.outputOf(g)); err != nil {
+		return nil, err
+	}
+	g.unpin = n.pins.hold(from.Base)
+	defer func() {
+		if err != nil {
+			n.discard(g)
+		}
+	}()
+	runtime, start, err := n.startOrder(from)
+	if err != nil {
+		return nil, err
+	}
+	if g.link, err = n.network.Acquire(); err != nil {
+		return nil, fmt.Errorf("making the guest's link: %w", err)
+	}
+	g.agent = newAgentClient(g.link)
+	start.Namespace, start.Shared = g.link.NamespacePath(), n.sharedDir(g)
+	if err := os.MkdirAll(start.Shared, 0o755); err != nil {
+		return nil, err
+	}
+	if err := n.attachVolumes(g, volumes); err != nil {
+		return nil, err
+	}
+	if err := g.Start(ctx, runtime, start); err != nil {
+		return nil, err
+	}
+	return g, g.awaitAgent(ctx)
+}
+
+// startOrder finds the blobs of an origin, and checks the state among them.
+func (n *Node) startOrder(from origin) (runtime string, start order.Order, err error) {
+	if runtime, err = n.blobs.Path(blob.Runtimes, from.Runtime); err != nil {
+		return "", start, fmt.Errorf("engine build %s: %w", from.Runtime, err)
+	}
+	if start.Image, err = n.blobs.Path(blob.Images, from.Image); err != nil {
+		return "", start, fmt.Errorf("image %s: %w", from.Image, err)
+	}
+	start.Limits = order.Limits{
+		CPUs: int(from.CPUs), MemoryBytes: int64(from.MemoryMiB) << 20, DiskBytes: int64(from.DiskMiB) << 20, Tasks: n.config.MaxTasks,
+	}
+	if from.state == nil {
+		return runtime, start, nil
+	}
+	start.State, start.Memory = from.state.Dir, from.memory
+	return runtime, start, from.state.Verify()
+}
+
+// sharedDir is the host directory that the guest sees at order.SharedMount. It
+// is not in the guest's own directory, which is removed with all that is in it.
+func (n *Node) sharedDir(g *guest) string { return filepath.Join(n.config.Dir, "shared", g.ID) }
+
+// destroy waits for a killed guest and takes back all that it had.
+func (n *Node) destroy(g *guest) error {
+	if g.agent != nil {
+		g.agent.disconnect()
+	}
+	if err := n.detachVolumes(g); err != nil {
+		return err
+	}
+	if err := os.Remove(n.sharedDir(g)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := g.Destroy(); err != nil {
+		return err
+	}
+	if g.link != nil {
+		g.link.Release()
+	}
+	g.unpin()
+	return nil
+}
+
+// Files of the node's own in a guest's directory. Neither is synced: a guest
+// does not outlive the host's page cache.
+const (
+	// claimFile holds the claim of a guest that has become a run.
+	claimFile = "claim.json"
+	// frozenFile is there while the guest may be frozen.
+	frozenFile = "frozen"
+)
+
+// claim is what the next process needs in order to adopt a run.
+type claim struct {
+	Sandbox string    `json:"sandbox"`
+	Run     int64     `json:"run"`
+	Link    string    `json:"link"`
+	Base    blob.Base `json:"base"`
+}
+
+func (g *guest) file(name string) string { return filepath.Join(g.Dir, name) }
+
+func (g *guest) writeClaim(r *run) error {
+	text, err := json.Marshal(claim{Sandbox: r.id, Run: r.number, Link: g.link.Name(), Base: g.base})
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(g.file(claimFile), text, 0o600)
+}
+
+func (g *guest) readClaim() (c claim, err error) {
+	text, err := os.ReadFile(g.file(claimFile))
+	if err != nil {
+		return c, err
+	}
+	return c, json.Unmarshal(text, &c)
+}

@@ -1,0 +1,186 @@
+package node
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"hutch/internal/gen/nodev1"
+)
+
+const (
+	// demandWindow is how long a start counts towards the size of its pool.
+	demandWindow = 10 * time.Minute
+	// refillDelay keeps a refill off the processors while the sandbox that was
+	// just taken runs its first command.
+	refillDelay = 60 * time.Millisecond
+	// refillRetry is the wait after a refill failed, and between checks of demand.
+	refillRetry = 5 * time.Second
+)
+
+// pool is the restored, unclaimed guests of one source.
+type pool struct {
+	source *nodev1.Source
+	ready  []*guest
+	// warmed pools are kept full. Others hold a guest for each recent start.
+	warmed bool
+	starts []time.Time
+}
+
+type pools struct {
+	mu    sync.Mutex
+	byKey map[string]*pool
+	// wake tells the filler that a pool may be short.
+	wake chan struct{}
+}
+
+// of gives the pool of a source. The caller holds mu.
+func (ps *pools) of(source *nodev1.Source) *pool {
+	key := sourceKey(source)
+	if ps.byKey[key] == nil {
+		if ps.byKey == nil {
+			ps.byKey = map[string]*pool{}
+		}
+		ps.byKey[key] = &pool{source: source}
+	}
+	return ps.byKey[key]
+}
+
+func (ps *pools) wakeFiller() {
+	select {
+	case ps.wake <- struct{}{}:
+	default:
+	}
+}
+
+// target is how many guests the pool should hold now.
+func (p *pool) target(size int) int {
+	p.starts = slices.DeleteFunc(p.starts, func(at time.Time) bool { return time.Since(at) > demandWindow })
+	if p.warmed {
+		return size
+	}
+	return min(size, len(p.starts))
+}
+
+// Warm implements nodev1.NodeServiceClient.
+func (n *Node) Warm(ctx context.Context, req *nodev1.WarmRequest) (*nodev1.WarmResponse, error) {
+	g, err := n.launchShared(ctx, req.GetSource())
+	if err != nil {
+		return nil, coded(err)
+	}
+	n.pools.mu.Lock()
+	p := n.pools.of(req.GetSource())
+	p.warmed = true
+	n.pools.mu.Unlock()
+	n.addToPool(p, g)
+	n.pools.wakeFiller()
+	return &nodev1.WarmResponse{}, nil
+}
+
+// takeShared gives a guest from the source's pool, or restores one.
+func (n *Node) takeShared(ctx context.Context, source *nodev1.Source) (*guest, error) {
+	defer n.pools.wakeFiller()
+	if err := n.checkRoom(0); err != nil {
+		return nil, err
+	}
+	n.pools.mu.Lock()
+	p := n.pools.of(source)
+	p.starts = append(p.starts[max(0, len(p.starts)-n.config.PoolSize):], time.Now())
+	for len(p.ready) > 0 {
+		g := p.ready[0]
+		if p.ready = p.ready[1:]; !g.exited() {
+			n.pools.mu.Unlock()
+			return g, nil
+		}
+		n.discard(g)
+	}
+	n.pools.mu.Unlock()
+	return n.launchShared(ctx, source)
+}
+
+func (n *Node) addToPool(p *pool, g *guest) {
+	n.pools.mu.Lock()
+	defer n.pools.mu.Unlock()
+	if n.alive.Err() != nil || n.pools.byKey[sourceKey(p.source)] != p || len(p.ready) >= n.config.PoolSize {
+		n.discard(g)
+		return
+	}
+	p.ready = append(p.ready, g)
+}
+
+// fillPools brings the pools to their targets, one guest at a time.
+func (n *Node) fillPools() {
+	for {
+		select {
+		case <-n.pools.wake:
+			time.Sleep(refillDelay)
+		case <-time.After(refillRetry):
+		case <-n.alive.Done():
+			return
+		}
+		failed := map[*pool]bool{}
+		// A pool gets only the memory that a create would leave spare.
+		for p := n.shortestPool(failed); p != nil && n.checkRoom(n.config.MemoryReserve) == nil; p = n.shortestPool(failed) {
+			g, err := n.launchShared(n.alive, p.source)
+			if n.alive.Err() == nil && err != nil {
+				slog.Warn("a pool could not be filled", "error", err)
+			}
+			if failed[p] = err != nil; err == nil {
+				n.addToPool(p, g)
+			}
+		}
+	}
+}
+
+// shortestPool trims the pools that demand has left, and picks one to add to.
+func (n *Node) shortestPool(skip map[*pool]bool) (shortest *pool) {
+	n.pools.mu.Lock()
+	defer n.pools.mu.Unlock()
+	for key, p := range n.pools.byKey {
+		target := p.target(n.config.PoolSize)
+		n.trim(p, target)
+		if target == 0 && !p.warmed {
+			delete(n.pools.byKey, key)
+		}
+		if len(p.ready) < target && !skip[p] && (shortest == nil || len(p.ready) < len(shortest.ready)) {
+			shortest = p
+		}
+	}
+	return shortest
+}
+
+// trim discards the guests past size, and says how many. The caller holds pools.mu.
+func (n *Node) trim(p *pool, size int) int {
+	size = min(size, len(p.ready))
+	surplus := p.ready[size:]
+	for _, g := range surplus {
+		n.discard(g)
+	}
+	p.ready = p.ready[:size:size]
+	return len(surplus)
+}
+
+// emptyPools discards every pooled guest, and reports whether there was one.
+func (n *Node) emptyPools() bool {
+	n.pools.mu.Lock()
+	defer n.pools.mu.Unlock()
+	discarded := 0
+	for _, p := range n.pools.byKey {
+		discarded += n.trim(p, 0)
+	}
+	return discarded > 0
+}
+
+// dropPools ends the pools of sources that are gone.
+func (n *Node) dropPools(gone func(*pool) bool) {
+	n.pools.mu.Lock()
+	defer n.pools.mu.Unlock()
+	for key, p := range n.pools.byKey {
+		if gone(p) {
+			n.trim(p, 0)
+			delete(n.pools.byKey, key)
+		}
+	}
+}
