@@ -27,6 +27,7 @@ type link struct {
 	ctx       context.Context
 	transport *http.Transport
 	requests  atomic.Int64
+	ports     portPool
 }
 
 // reach finds the sandbox's run. It wakes the sandbox only for a caller that is allowed.

@@ -47,6 +47,8 @@ type fault struct {
 
 // A link is the route to one sandbox, and all that a gateway can reach.
 type link struct {
+	gateway.Sandboxes
+
 	ctx     context.Context
 	agent   string
 	envd    envdprocess.ProcessClient
@@ -97,7 +99,6 @@ func (d doer) Do(r *http.Request) (*http.Response, error) { return d(r) }
 func (l *link) Route(context.Context, string, func(*sandbox.Sandbox) error) (gateway.Route, error) {
 	return l, nil
 }
-func (l *link) Running() []gateway.Route  { return nil }
 func (l *link) Sandbox() *sandbox.Sandbox { return l.sandbox.Load() }
 func (l *link) Context() context.Context  { return l.ctx }
 
