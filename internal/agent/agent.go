@@ -15,6 +15,7 @@ import (
 	"net/netip"
 	"os"
 	"runtime"
+	"sync"
 	"syscall"
 
 	"connectrpc.com/connect"
@@ -58,8 +59,12 @@ func Run() error {
 type agent struct {
 	accounts    *account.Directory
 	connections *connections
-	trust       *trust
 	interpreter *interpreter
+
+	// mu guards the latest claim and its certificates.
+	mu    sync.Mutex
+	claim *guestv1.ClaimRequest
+	trust *trust
 }
 
 // newAgent makes the agent of a guest whose /etc lies under root.

@@ -15,17 +15,30 @@ func (a *agent) Ping(context.Context, *guestv1.PingRequest) (*guestv1.PingRespon
 
 func (a *agent) Claim(ctx context.Context, req *guestv1.ClaimRequest) (*guestv1.ClaimResponse, error) {
 	a.connections.dropOthers(ctx)
-
-	env, err := a.trust.install(req.GetTrustedCertificates())
-	if err != nil {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.claim = req
+	if err := a.apply(req.GetTrustedCertificates()); err != nil {
 		// As at boot, a full disk must not lock the owner out.
 		slog.Warn("the extra certificates are not trusted", "error", err)
 	}
-	maps.Copy(env, req.GetEnv())
-	env["E2B_SANDBOX"] = "true"
-	env["E2B_SANDBOX_ID"] = req.GetSandboxId()
-	env["E2B_TEMPLATE_ID"] = req.GetTemplateId()
-	a.accounts.SetDefaults(account.Defaults{User: req.GetDefaultUser(), Workdir: req.GetWorkdir(), Env: env})
-	a.interpreter.update()
 	return &guestv1.ClaimResponse{}, nil
+}
+
+func (a *agent) Trust(_ context.Context, req *guestv1.TrustRequest) (*guestv1.TrustResponse, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return &guestv1.TrustResponse{}, a.apply(req.GetCertificates())
+}
+
+// apply puts the claim into effect, even if the certificates cannot be.
+func (a *agent) apply(certificates []byte) error {
+	env, err := a.trust.install(certificates)
+	maps.Copy(env, a.claim.GetEnv())
+	env["E2B_SANDBOX"] = "true"
+	env["E2B_SANDBOX_ID"] = a.claim.GetSandboxId()
+	env["E2B_TEMPLATE_ID"] = a.claim.GetTemplateId()
+	a.accounts.SetDefaults(account.Defaults{User: a.claim.GetDefaultUser(), Workdir: a.claim.GetWorkdir(), Env: env})
+	a.interpreter.update()
+	return err
 }

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 )
 
 // extraCertificates lies where update-ca-certificates looks, so that a bundle
@@ -22,9 +21,7 @@ var systemBundles = []string{
 
 // trust keeps a claim's certificates in the guest's trust store.
 type trust struct {
-	root string
-
-	mu        sync.Mutex
+	root      string
 	installed []byte
 	env       map[string]string
 }
@@ -32,8 +29,6 @@ type trust struct {
 // install replaces the certificates of the previous claim, and returns the
 // variables for programs that do not read the system's store by themselves.
 func (t *trust) install(certificates []byte) (map[string]string, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	if len(certificates) > 0 {
 		certificates = append(bytes.Clone(bytes.TrimSpace(certificates)), '\n')
 	}

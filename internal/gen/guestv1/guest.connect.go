@@ -40,6 +40,8 @@ const (
 	GuestServicePingProcedure = "/hutch.guest.v1.GuestService/Ping"
 	// GuestServiceClaimProcedure is the fully-qualified name of the GuestService's Claim RPC.
 	GuestServiceClaimProcedure = "/hutch.guest.v1.GuestService/Claim"
+	// GuestServiceTrustProcedure is the fully-qualified name of the GuestService's Trust RPC.
+	GuestServiceTrustProcedure = "/hutch.guest.v1.GuestService/Trust"
 )
 
 // GuestServiceClient is a client for the hutch.guest.v1.GuestService service.
@@ -50,6 +52,9 @@ type GuestServiceClient interface {
 	// and fork, and may be repeated. Requests that were under way when the guest
 	// was saved are over: their callers are gone.
 	Claim(context.Context, *ClaimRequest) (*ClaimResponse, error)
+	// Trust replaces the certificates of the latest claim, and disturbs nothing.
+	// Processes that run already may not see the change.
+	Trust(context.Context, *TrustRequest) (*TrustResponse, error)
 }
 
 // NewGuestServiceClient constructs a client for the hutch.guest.v1.GuestService service. By
@@ -75,6 +80,12 @@ func NewGuestServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(guestServiceMethods.ByName("Claim")),
 			connect.WithClientOptions(opts...),
 		),
+		trust: connect.NewClient[TrustRequest, TrustResponse](
+			httpClient,
+			baseURL+GuestServiceTrustProcedure,
+			connect.WithSchema(guestServiceMethods.ByName("Trust")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -82,6 +93,7 @@ func NewGuestServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 type guestServiceClient struct {
 	ping  *connect.Client[PingRequest, PingResponse]
 	claim *connect.Client[ClaimRequest, ClaimResponse]
+	trust *connect.Client[TrustRequest, TrustResponse]
 }
 
 // Ping calls hutch.guest.v1.GuestService.Ping.
@@ -102,6 +114,15 @@ func (c *guestServiceClient) Claim(ctx context.Context, req *ClaimRequest) (*Cla
 	return nil, err
 }
 
+// Trust calls hutch.guest.v1.GuestService.Trust.
+func (c *guestServiceClient) Trust(ctx context.Context, req *TrustRequest) (*TrustResponse, error) {
+	response, err := c.trust.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // GuestServiceHandler is an implementation of the hutch.guest.v1.GuestService service.
 type GuestServiceHandler interface {
 	// Ping answers once the guest has booted.
@@ -110,6 +131,9 @@ type GuestServiceHandler interface {
 	// and fork, and may be repeated. Requests that were under way when the guest
 	// was saved are over: their callers are gone.
 	Claim(context.Context, *ClaimRequest) (*ClaimResponse, error)
+	// Trust replaces the certificates of the latest claim, and disturbs nothing.
+	// Processes that run already may not see the change.
+	Trust(context.Context, *TrustRequest) (*TrustResponse, error)
 }
 
 // NewGuestServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -131,12 +155,20 @@ func NewGuestServiceHandler(svc GuestServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(guestServiceMethods.ByName("Claim")),
 		connect.WithHandlerOptions(opts...),
 	)
+	guestServiceTrustHandler := connect.NewUnaryHandlerSimple(
+		GuestServiceTrustProcedure,
+		svc.Trust,
+		connect.WithSchema(guestServiceMethods.ByName("Trust")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/hutch.guest.v1.GuestService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case GuestServicePingProcedure:
 			guestServicePingHandler.ServeHTTP(w, r)
 		case GuestServiceClaimProcedure:
 			guestServiceClaimHandler.ServeHTTP(w, r)
+		case GuestServiceTrustProcedure:
+			guestServiceTrustHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -152,4 +184,8 @@ func (UnimplementedGuestServiceHandler) Ping(context.Context, *PingRequest) (*Pi
 
 func (UnimplementedGuestServiceHandler) Claim(context.Context, *ClaimRequest) (*ClaimResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.guest.v1.GuestService.Claim is not implemented"))
+}
+
+func (UnimplementedGuestServiceHandler) Trust(context.Context, *TrustRequest) (*TrustResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.guest.v1.GuestService.Trust is not implemented"))
 }

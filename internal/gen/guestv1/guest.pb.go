@@ -220,6 +220,87 @@ func (*ClaimResponse) Descriptor() ([]byte, []int) {
 	return file_guest_proto_rawDescGZIP(), []int{3}
 }
 
+type TrustRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As trusted_certificates in a claim.
+	Certificates  []byte `protobuf:"bytes,1,opt,name=certificates,proto3" json:"certificates,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TrustRequest) Reset() {
+	*x = TrustRequest{}
+	mi := &file_guest_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TrustRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TrustRequest) ProtoMessage() {}
+
+func (x *TrustRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_guest_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TrustRequest.ProtoReflect.Descriptor instead.
+func (*TrustRequest) Descriptor() ([]byte, []int) {
+	return file_guest_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *TrustRequest) GetCertificates() []byte {
+	if x != nil {
+		return x.Certificates
+	}
+	return nil
+}
+
+type TrustResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TrustResponse) Reset() {
+	*x = TrustResponse{}
+	mi := &file_guest_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TrustResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TrustResponse) ProtoMessage() {}
+
+func (x *TrustResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_guest_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TrustResponse.ProtoReflect.Descriptor instead.
+func (*TrustResponse) Descriptor() ([]byte, []int) {
+	return file_guest_proto_rawDescGZIP(), []int{5}
+}
+
 var File_guest_proto protoreflect.FileDescriptor
 
 const file_guest_proto_rawDesc = "" +
@@ -239,10 +320,14 @@ const file_guest_proto_rawDesc = "" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x0f\n" +
-	"\rClaimResponse2\x97\x01\n" +
+	"\rClaimResponse\"2\n" +
+	"\fTrustRequest\x12\"\n" +
+	"\fcertificates\x18\x01 \x01(\fR\fcertificates\"\x0f\n" +
+	"\rTrustResponse2\xdd\x01\n" +
 	"\fGuestService\x12A\n" +
 	"\x04Ping\x12\x1b.hutch.guest.v1.PingRequest\x1a\x1c.hutch.guest.v1.PingResponse\x12D\n" +
-	"\x05Claim\x12\x1c.hutch.guest.v1.ClaimRequest\x1a\x1d.hutch.guest.v1.ClaimResponseB\x1cZ\x1ahutch/internal/gen/guestv1b\x06proto3"
+	"\x05Claim\x12\x1c.hutch.guest.v1.ClaimRequest\x1a\x1d.hutch.guest.v1.ClaimResponse\x12D\n" +
+	"\x05Trust\x12\x1c.hutch.guest.v1.TrustRequest\x1a\x1d.hutch.guest.v1.TrustResponseB\x1cZ\x1ahutch/internal/gen/guestv1b\x06proto3"
 
 var (
 	file_guest_proto_rawDescOnce sync.Once
@@ -256,22 +341,26 @@ func file_guest_proto_rawDescGZIP() []byte {
 	return file_guest_proto_rawDescData
 }
 
-var file_guest_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_guest_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_guest_proto_goTypes = []any{
 	(*PingRequest)(nil),   // 0: hutch.guest.v1.PingRequest
 	(*PingResponse)(nil),  // 1: hutch.guest.v1.PingResponse
 	(*ClaimRequest)(nil),  // 2: hutch.guest.v1.ClaimRequest
 	(*ClaimResponse)(nil), // 3: hutch.guest.v1.ClaimResponse
-	nil,                   // 4: hutch.guest.v1.ClaimRequest.EnvEntry
+	(*TrustRequest)(nil),  // 4: hutch.guest.v1.TrustRequest
+	(*TrustResponse)(nil), // 5: hutch.guest.v1.TrustResponse
+	nil,                   // 6: hutch.guest.v1.ClaimRequest.EnvEntry
 }
 var file_guest_proto_depIdxs = []int32{
-	4, // 0: hutch.guest.v1.ClaimRequest.env:type_name -> hutch.guest.v1.ClaimRequest.EnvEntry
+	6, // 0: hutch.guest.v1.ClaimRequest.env:type_name -> hutch.guest.v1.ClaimRequest.EnvEntry
 	0, // 1: hutch.guest.v1.GuestService.Ping:input_type -> hutch.guest.v1.PingRequest
 	2, // 2: hutch.guest.v1.GuestService.Claim:input_type -> hutch.guest.v1.ClaimRequest
-	1, // 3: hutch.guest.v1.GuestService.Ping:output_type -> hutch.guest.v1.PingResponse
-	3, // 4: hutch.guest.v1.GuestService.Claim:output_type -> hutch.guest.v1.ClaimResponse
-	3, // [3:5] is the sub-list for method output_type
-	1, // [1:3] is the sub-list for method input_type
+	4, // 3: hutch.guest.v1.GuestService.Trust:input_type -> hutch.guest.v1.TrustRequest
+	1, // 4: hutch.guest.v1.GuestService.Ping:output_type -> hutch.guest.v1.PingResponse
+	3, // 5: hutch.guest.v1.GuestService.Claim:output_type -> hutch.guest.v1.ClaimResponse
+	5, // 6: hutch.guest.v1.GuestService.Trust:output_type -> hutch.guest.v1.TrustResponse
+	4, // [4:7] is the sub-list for method output_type
+	1, // [1:4] is the sub-list for method input_type
 	1, // [1:1] is the sub-list for extension type_name
 	1, // [1:1] is the sub-list for extension extendee
 	0, // [0:1] is the sub-list for field type_name
@@ -288,7 +377,7 @@ func file_guest_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_guest_proto_rawDesc), len(file_guest_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
