@@ -2,9 +2,13 @@ module hutch
 
 go 1.27.3
 
-require gvisor.dev/gvisor v0.0.0-20261203234649-79e94b173005
+require (
+	github.com/google/renameio/v2 v2.0.2
+	gvisor.dev/gvisor v0.0.0-20261203234649-79e94b173005
+)
 
 require (
+	al.essio.dev/pkg/shellescape v1.6.1 // indirect
 	connectrpc.com/connect v1.21.1 // indirect
 	github.com/alecthomas/kong v1.17.0 // indirect
 	github.com/apapsch/go-jsonmerge/v2 v2.0.0 // indirect
@@ -27,7 +31,6 @@ require (
 	github.com/google/go-cmp v0.7.0 // indirect
 	github.com/google/go-containerregistry v0.22.1 // indirect
 	github.com/google/nftables v0.3.0 // indirect
-	github.com/google/renameio/v2 v2.0.2
 	github.com/google/subcommands v1.0.2-0.20190508160503-636abe8753b8 // indirect
 	github.com/google/uuid v1.6.0 // indirect
 	github.com/jackc/pgpassfile v1.0.0 // indirect

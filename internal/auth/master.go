@@ -24,8 +24,10 @@ const (
 	Volume        Purpose = "volume"         // a volume's id
 	Upload        Purpose = "upload"         // all that an upload URL grants
 	Admin         Purpose = "admin"          // nothing
+	Fingerprint   Purpose = "fingerprint"    // a request, which may hold secrets
 
 	storedSecrets Purpose = "stored-secrets"
+	sealedReplies Purpose = "sealed-replies"
 )
 
 // Master derives every token of one installation, so that none is stored.

@@ -50,6 +50,11 @@ func (d Dir) APIKey() (string, error) {
 	return d.read(apiKeyFile)
 }
 
+// APIKeyPath names the file that holds APIKey and nothing else.
+func (d Dir) APIKeyPath() string {
+	return d.path(apiKeyFile)
+}
+
 // Owned is a data directory that this process alone may change.
 type Owned struct {
 	Dir
