@@ -1,0 +1,123 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+	"time"
+
+	"hutch/internal/datadir"
+	"hutch/internal/node"
+)
+
+const (
+	headerTimeout = 30 * time.Second
+	idleTimeout   = 10 * time.Minute
+	// replyGrace is for the last replies, once the sandboxes are saved.
+	replyGrace = time.Second
+)
+
+type serveCommand struct {
+	Listen      string     `default:"127.0.0.1:3773" placeholder:"ADDR" help:"Where to serve; port 0 takes a free one (default: ${default})."`
+	Domain      string     `placeholder:"HOST[:PORT]" help:"Guests' ports are at <port>-<sandbox>.<domain> (default: localhost and the server's port)."`
+	DatabaseURL string     `placeholder:"URL" help:"Use this PostgreSQL database instead of SQLite in the data directory."`
+	KeepRunning bool       `help:"When stopped, leave sandboxes running for the next server instead of saving them."`
+	PoolSize    uint16     `default:"4" help:"Guests kept ready for each template in use."`
+	LogLevel    slog.Level `default:"info" placeholder:"LEVEL" help:"debug, info, warn or error (default: ${default})."`
+
+	Limits limitFlags `embed:"" group:"Limits"`
+}
+
+type limitFlags struct {
+	MaxBodyMiB         uint32 `name:"max-body-mib" default:"1" help:"The largest JSON body of an API request."`
+	MaxMessageMiB      uint32 `name:"max-message-mib" default:"4" help:"The largest request message to a sandbox."`
+	MaxUploadMiB       uint32 `name:"max-upload-mib" default:"1024" help:"The largest uploaded file."`
+	MaxSandboxRequests uint32 `default:"1024" help:"The most requests and streams open to one sandbox."`
+}
+
+func (c *serveCommand) Validate() error {
+	if l := c.Limits; min(l.MaxBodyMiB, l.MaxMessageMiB, l.MaxUploadMiB, l.MaxSandboxRequests) == 0 {
+		return errors.New("a --max- limit cannot be zero")
+	}
+	return nil
+}
+
+func (c *serveCommand) Run(ctx context.Context, path datadir.Dir) (err error) {
+	slog.SetLogLoggerLevel(c.LogLevel)
+	// Ctrl-C also ends whatever reads the log, which must not end the server.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	if err := node.CheckHost(); err != nil {
+		return err
+	}
+	dir, err := datadir.Open(string(path))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	listener, err := net.Listen("tcp", c.Listen)
+	if err != nil {
+		return fmt.Errorf("%w: choose another address with --listen", err)
+	}
+	defer listener.Close()
+
+	s := &server{flags: c, dir: dir, address: c.address(listener.Addr().(*net.TCPAddr))}
+	web := &http.Server{ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, Protocols: new(http.Protocols)}
+	web.Protocols.SetHTTP1(true)
+	web.Protocols.SetUnencryptedHTTP2(true) // for gRPC
+	defer func() { err = errors.Join(err, shutDown(s, web)) }()
+	// A signal waits for this step, since only an open server can save what it adopted.
+	if web.Handler, err = s.open(context.WithoutCancel(ctx)); err != nil {
+		return err
+	}
+	if err := dir.Publish(s.address); err != nil {
+		return err
+	}
+
+	running, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	go func() { fail(web.Serve(listener)) }()
+	if err := s.becomeReady(running); err != nil {
+		fail(err)
+	}
+	<-running.Done()
+	if ctx.Err() != nil {
+		slog.Info("stopping")
+		return nil
+	}
+	return context.Cause(running)
+}
+
+// address is how a client on this machine reaches the server. Browsers and curl
+// resolve every name under localhost to loopback, with no DNS.
+func (c *serveCommand) address(bound *net.TCPAddr) datadir.Address {
+	host, port := bound.IP.String(), strconv.Itoa(bound.Port)
+	if bound.IP.IsUnspecified() {
+		host = "127.0.0.1"
+	}
+	if !bound.IP.IsLoopback() {
+		slog.Warn("keys and data cross the network unencrypted: put a proxy with TLS in front", "listen", bound)
+	}
+	return datadir.Address{URL: "http://" + net.JoinHostPort(host, port), Domain: cmp.Or(c.Domain, "localhost:"+port)}
+}
+
+// shutDown closes the server's parts before it waits for requests, because a
+// stream ends only when its sandbox does.
+func shutDown(s *server, web *http.Server) error {
+	drained := make(chan error, 1)
+	go func() { drained <- web.Shutdown(context.Background()) }()
+	err := s.close()
+	select {
+	case <-drained:
+	case <-time.After(replyGrace):
+	}
+	return errors.Join(err, web.Close())
+}

@@ -1,0 +1,152 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+
+	"hutch/internal/api"
+	"hutch/internal/auth"
+	"hutch/internal/control"
+	"hutch/internal/datadir"
+	"hutch/internal/gateway"
+	"hutch/internal/node"
+	"hutch/internal/store"
+)
+
+// server is the parts of `hutch serve`, joined up.
+type server struct {
+	flags   *serveCommand
+	dir     *datadir.Owned
+	address datadir.Address
+
+	master  *auth.Master
+	store   *store.Store
+	teams   *auth.Teams
+	node    *node.Node
+	control *control.Control
+
+	ready atomic.Bool
+	// saved is set once no sandbox needs the node. Until then it must not stop any.
+	saved bool
+	// closers run last to first.
+	closers []func() error
+}
+
+// open returns the handler of the one port. Call close even if it fails.
+func (s *server) open(ctx context.Context) (http.Handler, error) {
+	for _, step := range []func(context.Context) error{s.openStore, s.openAuth, s.openNode, s.openControl} {
+		if err := step(ctx); err != nil {
+			return nil, err
+		}
+	}
+	limits := s.flags.Limits
+	rest := api.New(api.Config{
+		Control: s.control,
+		Master:  s.master,
+		Teams:   s.teams,
+		Domain:  s.address.Domain,
+		MaxBody: int64(limits.MaxBodyMiB) << 20,
+		Ready:   s.checkReady,
+	})
+	return gateway.New(gateway.Config{
+		Sandboxes: gateway.Control(s.control),
+		Master:    s.master,
+		Limits: gateway.Limits{
+			MessageBytes: int64(limits.MaxMessageMiB) << 20,
+			UploadBytes:  int64(limits.MaxUploadMiB) << 20,
+			Requests:     int64(limits.MaxSandboxRequests),
+		},
+	}).Handler(rest), nil
+}
+
+func (s *server) onClose(closer func() error) {
+	s.closers = append(s.closers, closer)
+}
+
+func (s *server) close() (err error) {
+	for _, closer := range slices.Backward(s.closers) {
+		err = errors.Join(err, closer())
+	}
+	return err
+}
+
+func (s *server) openStore(ctx context.Context) error {
+	dir, err := s.dir.Subdir("store")
+	if err != nil {
+		return err
+	}
+	if s.store, err = store.Open(ctx, dir, s.flags.DatabaseURL); err != nil {
+		return err
+	}
+	s.onClose(s.store.Close)
+	return nil
+}
+
+func (s *server) openAuth(ctx context.Context) error {
+	masterKey, err := s.dir.MasterKey()
+	if err != nil {
+		return err
+	}
+	s.master, s.teams = auth.NewMaster(masterKey), auth.NewTeams(s.store)
+	kept, err := s.dir.APIKey()
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	key, err := s.teams.FirstKey(ctx, kept)
+	if err != nil || key == kept {
+		return err
+	}
+	return s.dir.KeepAPIKey(key)
+}
+
+func (s *server) openNode(ctx context.Context) error {
+	program, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	dir, err := s.dir.Subdir("node")
+	if err != nil {
+		return err
+	}
+	s.node, err = node.Open(ctx, node.Config{Dir: dir, ProgramDir: filepath.Dir(program), PoolSize: int(s.flags.PoolSize)})
+	if err != nil {
+		return err
+	}
+	s.onClose(func() error { return s.node.Close(!s.saved) })
+	return nil
+}
+
+func (s *server) openControl(ctx context.Context) (err error) {
+	s.control, err = control.Open(ctx, control.Config{Store: s.store, Node: s.node})
+	if err != nil {
+		return err
+	}
+	s.onClose(func() error {
+		if err := s.control.Close(s.flags.KeepRunning); err != nil {
+			return fmt.Errorf("sandboxes that could not be saved are left running for the next server: %w", err)
+		}
+		s.saved = !s.flags.KeepRunning
+		return nil
+	})
+	return nil
+}
+
+// becomeReady returns once a create would succeed, and has told the operator so.
+func (s *server) becomeReady(ctx context.Context) error {
+	s.ready.Store(true)
+	return printWelcome(s.dir.Dir, s.address)
+}
+
+func (s *server) checkReady() error {
+	if !s.ready.Load() {
+		return errors.New("the base template is being prepared")
+	}
+	return nil
+}
