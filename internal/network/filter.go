@@ -14,12 +14,13 @@ import (
 // proxyPort is where the hub hands over every TCP connection that a guest opens.
 const proxyPort = 1
 
-// Offsets into an IPv4 header, and of the header that an ICMP error quotes.
+// Offsets into an IPv4 header and an ICMP error.
 const (
 	ipFragment    = 6
 	ipChecksum    = 10
 	ipSource      = 12
 	ipDestination = 16
+	icmpChecksum  = 2
 	icmpQuote     = 8
 )
 
@@ -69,12 +70,13 @@ func installFilter(ns netns.NsHandle) error {
 	chain("postrouting", nftables.ChainHookPostrouting,
 		slices.Concat(metaIs(expr.MetaKeyOIF, loopback...), accept),
 		[]expr.Any{guest, storeAddress(ipDestination)},
-		// A guest heeds an error only if it quotes the guest's own address. Mending
-		// the quoted header's checksum keeps the ICMP checksum right as well.
+		// A guest heeds an error only if it quotes the guest's own address. The
+		// quoted header's checksum stays wrong: nobody checks it, and newer kernels
+		// refuse a rule that mends it.
 		append(metaIs(expr.MetaKeyL4PROTO, unix.IPPROTO_ICMP), guest, &expr.Payload{
 			OperationType: expr.PayloadWrite, SourceRegister: 1,
 			Base: expr.PayloadBaseTransportHeader, Offset: icmpQuote + ipSource, Len: 4,
-			CsumType: expr.CsumTypeInet, CsumOffset: icmpQuote + ipChecksum,
+			CsumType: expr.CsumTypeInet, CsumOffset: icmpChecksum,
 		}),
 	)
 	if err := conn.Flush(); err != nil {
@@ -91,7 +93,7 @@ func metaIs(key expr.MetaKey, value ...byte) []expr.Any {
 }
 
 func headerIsNot(offset uint32, value, mask []byte) []expr.Any {
-	size := uint32(len(mask)) //nolint:gosec // At most four.
+	size := uint32(len(mask))
 	return []expr.Any{
 		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: size},
 		&expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: size, Mask: mask, Xor: make([]byte, size)},

@@ -89,10 +89,11 @@ func (h *hub) configure() (err error) {
 	if err := h.netlink.AddrReplace(device(loopbackIndex), &netlink.Addr{IPNet: ipNet(nodeAddr, 32)}); err != nil {
 		return err
 	}
-	// Whatever a guest addresses is delivered here.
+	// Whatever a guest addresses is delivered here. With no routing rules the
+	// kernel searches its tables as one, so the routes to aliases still win.
 	err = h.netlink.RouteReplace(&netlink.Route{
 		Dst: ipNet(netip.IPv4Unspecified(), 0), LinkIndex: loopbackIndex,
-		Type: unix.RTN_LOCAL, Scope: netlink.SCOPE_HOST, Table: unix.RT_TABLE_MAIN,
+		Type: unix.RTN_LOCAL, Scope: netlink.SCOPE_HOST, Table: unix.RT_TABLE_LOCAL,
 	})
 	if err != nil {
 		return err

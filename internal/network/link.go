@@ -7,11 +7,16 @@ import (
 	"math"
 	"net"
 	"net/netip"
+	"sync"
+	"sync/atomic"
 
 	"hutch/internal/gen/nodev1"
 )
 
-var errReleased = errors.New("the link was released")
+var (
+	errReleased      = errors.New("the link was released")
+	errPolicyChanged = errors.New("the sandbox's network policy changed")
+)
 
 // Link is the network of one guest, from Acquire or Adopt until Release.
 type Link struct {
@@ -20,17 +25,25 @@ type Link struct {
 	alias   netip.Addr
 	path    string
 	// Ends when the link is released or the network closed.
-	life     context.Context
-	shutDown context.CancelFunc
+	life   context.Context
+	cancel context.CancelFunc
+
+	// Nil while the guest may reach nothing. Written under mu.
+	policy  atomic.Pointer[policy]
+	lookups atomic.Int32
+
+	mu    sync.Mutex
+	flows map[*flow]struct{}
+	log   refusalLog
 }
 
 // newLink needs n.mu held.
 func (n *Network) newLink(v *veth) *Link {
-	l := &Link{network: n, veth: v, alias: v.alias}
+	l := &Link{network: n, veth: v, alias: v.alias, flows: map[*flow]struct{}{}}
 	if v.ns.IsOpen() {
 		l.path = namespacePath(v.ns)
 	}
-	l.life, l.shutDown = context.WithCancel(context.Background())
+	l.life, l.cancel = context.WithCancel(context.Background())
 	n.inUse[l.alias] = l
 	return l
 }
@@ -61,8 +74,31 @@ func (l *Link) Dial(ctx context.Context, port int) (net.Conn, error) {
 	return conn, nil
 }
 
-// SetPolicy replaces what the guest may reach. With nil it reaches nothing.
-func (l *Link) SetPolicy(*nodev1.Policy, func(reason string)) error { return nil }
+// SetPolicy replaces what the guest may reach; with nil it reaches nothing. When
+// it returns, the connections that the policy would not carry the same way are
+// cut. Lines for the sandbox's log go to refused, at a limited rate. The policy
+// must not be changed afterwards.
+func (l *Link) SetPolicy(spec *nodev1.Policy, refused func(reason string)) error {
+	p, err := parsePolicy(spec)
+	if err != nil {
+		return err
+	}
+	l.mu.Lock()
+	l.policy.Store(p)
+	l.log.write = refused
+	var stale []*flow
+	for f := range l.flows {
+		if f.route != nil && !f.route.allowedBy(p) {
+			stale = append(stale, f)
+		}
+	}
+	l.mu.Unlock()
+	for _, f := range stale {
+		f.end()
+		l.report("cut the " + describe(f.to, f.route.name) + ": " + errPolicyChanged.Error())
+	}
+	return nil
+}
 
 // Release gives the link back, once the guest's process has gone.
 func (l *Link) Release() {
@@ -70,6 +106,51 @@ func (l *Link) Release() {
 	l.network.release(l)
 }
 
-// TrustedCertificates gives the PEM certificates that a guest under the policy
-// must trust besides its own, or nil.
-func (n *Network) TrustedCertificates(*nodev1.Policy) []byte { return nil }
+func (l *Link) shutDown() {
+	l.cancel()
+	l.mu.Lock()
+	l.policy.Store(nil)
+	l.log.write = nil
+	flows := l.flows
+	l.flows = nil
+	l.mu.Unlock()
+	for f := range flows {
+		f.end()
+	}
+}
+
+// admit counts a flow against the limits, until forget.
+func (l *Link) admit(f *flow) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	n := l.network
+	switch {
+	case l.flows == nil:
+		return errReleased
+	case len(l.flows) >= n.exit.maxPerGuest:
+		return fmt.Errorf("the sandbox has reached its limit of %d connections", n.exit.maxPerGuest)
+	case n.connections.Load() >= n.exit.maxInAll:
+		return errors.New("the host has reached its limit of connections")
+	}
+	n.connections.Add(1)
+	l.flows[f] = struct{}{}
+	return nil
+}
+
+func (l *Link) forget(f *flow) {
+	l.network.connections.Add(-1)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.flows, f)
+}
+
+// commit gives a flow its route, unless the policy has changed against it since.
+func (l *Link) commit(f *flow, r *route) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !r.allowedBy(l.policy.Load()) {
+		return false
+	}
+	f.route = r
+	return true
+}

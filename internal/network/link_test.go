@@ -5,72 +5,18 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"syscall"
 	"testing"
 
-	"github.com/vishvananda/netns"
+	"hutch/test/internet"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func open(t testing.TB, dir string, cfg Config) *Network {
-	t.Helper()
-	n, err := Open(dir, cfg)
-	check(t, err)
-	t.Cleanup(func() { check(t, n.Close(false)) })
-	return n
-}
-
-// guest stands in for a sandbox: the host's kernel runs its end of the link.
-type guest struct {
-	*Link
-	ns netns.NsHandle
-}
-
-func newGuest(t testing.TB, n *Network) *guest {
-	t.Helper()
-	link, err := n.Acquire()
-	check(t, err)
-	g := &guest{Link: link, ns: must(netns.GetFromPath(link.NamespacePath()))}
-	t.Cleanup(func() { _ = g.ns.Close() })
-	return g
-}
-
-func listenIn(t testing.TB, ns netns.NsHandle, address string) (listener net.Listener) {
-	t.Helper()
-	check(t, inside(ns, func() (err error) {
-		listener, err = new(net.ListenConfig).Listen(t.Context(), "tcp4", address)
-		return err
-	}))
-	t.Cleanup(func() { _ = listener.Close() })
-	return listener
-}
-
 // greet answers each connection to the guest's port 80 with a word and the peer's address.
-func (g *guest) greet(t testing.TB, word string) {
-	listener := listenIn(t, g.ns, ":80")
-	go func() {
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			_, _ = io.WriteString(conn, word+" "+conn.RemoteAddr().(*net.TCPAddr).IP.String())
-			_ = conn.Close()
-		}
-	}()
+func (g *guest) greet(word string) {
+	internet.Serve(g.listen(":80"), func(conn net.Conn) {
+		_, _ = io.WriteString(conn, word+" "+conn.RemoteAddr().(*net.TCPAddr).IP.String())
+	})
 }
 
 func wantGreeting(t *testing.T, l *Link, word string) {
@@ -86,8 +32,8 @@ func wantGreeting(t *testing.T, l *Link, word string) {
 func TestDialReachesItsOwnGuest(t *testing.T) {
 	n := open(t, t.TempDir(), Config{})
 	a, b := newGuest(t, n), newGuest(t, n)
-	a.greet(t, "a")
-	b.greet(t, "b")
+	a.greet("a")
+	b.greet("b")
 	wantGreeting(t, a.Link, "a")
 	wantGreeting(t, b.Link, "b")
 	if _, err := a.Dial(t.Context(), 81); !errors.Is(err, syscall.ECONNREFUSED) {
@@ -98,7 +44,7 @@ func TestDialReachesItsOwnGuest(t *testing.T) {
 func TestReusedLinkIsCutOffFromItsPast(t *testing.T) {
 	n := open(t, t.TempDir(), Config{})
 	first := newGuest(t, n)
-	listenIn(t, first.ns, ":81")
+	first.listen(":81")
 	stale := must(first.Dial(t.Context(), 81))
 	defer stale.Close()
 	first.Release()
@@ -108,7 +54,7 @@ func TestReusedLinkIsCutOffFromItsPast(t *testing.T) {
 	for !second.ns.Equal(first.ns) {
 		second = newGuest(t, n)
 	}
-	second.greet(t, "second")
+	second.greet("second")
 	wantGreeting(t, second.Link, "second")
 	if _, err := first.Dial(t.Context(), 80); err == nil {
 		t.Error("the released link reached the next guest")
@@ -125,7 +71,7 @@ func TestLinksOutliveTheProcess(t *testing.T) {
 	dir := t.TempDir()
 	before := open(t, dir, Config{})
 	kept, swept := newGuest(t, before), newGuest(t, before)
-	kept.greet(t, "kept")
+	kept.greet("kept")
 	check(t, before.Close(true))
 
 	after := open(t, dir, Config{})
@@ -142,5 +88,32 @@ func TestLinksOutliveTheProcess(t *testing.T) {
 	check(t, after.Close(false))
 	if left := must(os.ReadDir(dir)); len(left) != 0 {
 		t.Errorf("Close left %v", left)
+	}
+}
+
+func TestManyLinksCostOneDescriptorEach(t *testing.T) {
+	const count = 200
+	n := open(t, t.TempDir(), Config{})
+	descriptors, goroutines := len(must(os.ReadDir("/proc/self/fd"))), runtime.NumGoroutine()
+	var last *Link
+	for range count {
+		last = must(n.Acquire())
+	}
+	n.background.Wait()
+	if grown := len(must(os.ReadDir("/proc/self/fd"))) - descriptors; grown > count+2*minSpare {
+		t.Errorf("%d links took %d descriptors", count, grown)
+	}
+	if grown := runtime.NumGoroutine() - goroutines; grown > 2 {
+		t.Errorf("%d links took %d goroutines", count, grown)
+	}
+	if _, err := last.Dial(t.Context(), 80); !errors.Is(err, syscall.ECONNREFUSED) {
+		t.Errorf("the last link gave %v", err)
+	}
+}
+
+func BenchmarkNewLink(b *testing.B) {
+	n := open(b, b.TempDir(), Config{})
+	for b.Loop() {
+		must(n.Acquire())
 	}
 }

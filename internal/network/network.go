@@ -22,6 +22,7 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 )
 
 const (
@@ -33,13 +34,14 @@ const (
 
 var errClosed = errors.New("the network is closed")
 
-// Config holds the operator's settings.
-type Config struct{}
-
 // Network holds the links of one node.
 type Network struct {
 	hub        *hub
+	exit       *exit
+	listeners  *listeners
 	background sync.WaitGroup
+	// Outbound connections of all guests.
+	connections atomic.Int64
 
 	mu        sync.RWMutex
 	closed    bool
@@ -53,13 +55,22 @@ type Network struct {
 // Open sets up the network whose state lies in dir, or takes over the one that
 // an earlier process left there. Call Adopt for each guest that still runs, and
 // then Sweep.
-func Open(dir string, _ Config) (*Network, error) {
+func Open(dir string, cfg Config) (*Network, error) {
+	exit, err := newExit(cfg)
+	if err != nil {
+		return nil, err
+	}
 	hub, err := openHub(dir)
 	if err != nil {
+		exit.close()
 		return nil, fmt.Errorf("setting up the sandboxes' network (the kernel needs veth, nf_tables and nft_tproxy): %w", err)
 	}
-	n := &Network{hub: hub, serial: rand.Uint32(), inUse: map[netip.Addr]*Link{}} //nolint:gosec // Aliases are no secret.
-	if n.leftOver, err = hub.veths(); err != nil {
+	n := &Network{hub: hub, exit: exit, serial: rand.Uint32(), inUse: map[netip.Addr]*Link{}}
+	if n.leftOver, err = hub.veths(); err == nil {
+		n.listeners, err = n.listen()
+	}
+	if err != nil {
+		exit.close()
 		return nil, errors.Join(err, hub.close(true))
 	}
 	return n, nil
@@ -126,6 +137,7 @@ func (n *Network) Close(keepInUse bool) error {
 	keepHub := keepInUse && len(inUse)+len(n.leftOver) > 0
 	n.mu.Unlock()
 
+	n.listeners.close()
 	for _, l := range inUse {
 		l.shutDown()
 		l.veth.abandon()
@@ -134,7 +146,15 @@ func (n *Network) Close(keepInUse bool) error {
 	for v := n.takeSpare(); v != nil; v = n.takeSpare() {
 		v.abandon()
 	}
+	n.exit.close()
 	return n.hub.close(keepHub)
+}
+
+// linkOf gives the link that a packet came by, or nil if that is not in use.
+func (n *Network) linkOf(source netip.Addr) *Link {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	return n.inUse[source.Unmap()]
 }
 
 func (n *Network) takeSpare() *veth {

@@ -34,6 +34,8 @@ type run struct {
 	frozen      atomic.Bool
 	wantsPause  atomic.Bool
 	needsPolicy atomic.Bool
+	// trustsRules is set once the guest is known to trust its policy's authority.
+	trustsRules atomic.Bool
 	// lastSample and sampled belong to sampleUsage.
 	sampled    bool
 	lastSample reading
@@ -145,6 +147,7 @@ func (n *Node) claim(r *run, g *guest, req *nodev1.StartRequest) error {
 	if err != nil {
 		return failure(connect.CodeInternal, "the guest's agent refused its claim: %s", err.Error())
 	}
+	r.trustsRules.Store(req.GetPolicy().GetAuthority() != nil)
 	if err := n.mountVolumes(r.ended, g, req.GetVolumes()); err != nil {
 		return err
 	}

@@ -23,8 +23,28 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// An empty policy reaches the public internet. No policy opens what the node
+// keeps closed: the host, other sandboxes and private ranges.
+//
+// A policy holds secrets. A node keeps it in memory only, and never logs it.
 type Policy struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Ranges in CIDR notation. An allowed range beats a denied one of any size.
+	AllowRanges []string `protobuf:"bytes,1,rep,name=allow_ranges,json=allowRanges,proto3" json:"allow_ranges,omitempty"`
+	DenyRanges  []string `protobuf:"bytes,2,rep,name=deny_ranges,json=denyRanges,proto3" json:"deny_ranges,omitempty"`
+	// Lower-case names, "*.suffix" or "*", which pass on ports 80 and 443 whatever
+	// the ranges say. If every address is denied, only these names resolve.
+	AllowDomains []string `protobuf:"bytes,3,rep,name=allow_domains,json=allowDomains,proto3" json:"allow_domains,omitempty"`
+	// Addresses that the guest may ask about allow_domains, as it may the node.
+	DnsServers []string `protobuf:"bytes,4,rep,name=dns_servers,json=dnsServers,proto3" json:"dns_servers,omitempty"`
+	// Keyed by a lower-case name or "*.suffix". Rules grant no access.
+	Rules map[string]*HeaderRule `protobuf:"bytes,5,rep,name=rules,proto3" json:"rules,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Set if there are rules.
+	Authority *Authority `protobuf:"bytes,6,opt,name=authority,proto3" json:"authority,omitempty"`
+	// Set if a rule uses an identity token.
+	Identity *Identity `protobuf:"bytes,7,opt,name=identity,proto3" json:"identity,omitempty"`
+	// Carries every connection, if set.
+	Proxy         *SocksProxy `protobuf:"bytes,8,opt,name=proxy,proto3" json:"proxy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -59,12 +79,547 @@ func (*Policy) Descriptor() ([]byte, []int) {
 	return file_policy_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *Policy) GetAllowRanges() []string {
+	if x != nil {
+		return x.AllowRanges
+	}
+	return nil
+}
+
+func (x *Policy) GetDenyRanges() []string {
+	if x != nil {
+		return x.DenyRanges
+	}
+	return nil
+}
+
+func (x *Policy) GetAllowDomains() []string {
+	if x != nil {
+		return x.AllowDomains
+	}
+	return nil
+}
+
+func (x *Policy) GetDnsServers() []string {
+	if x != nil {
+		return x.DnsServers
+	}
+	return nil
+}
+
+func (x *Policy) GetRules() map[string]*HeaderRule {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
+func (x *Policy) GetAuthority() *Authority {
+	if x != nil {
+		return x.Authority
+	}
+	return nil
+}
+
+func (x *Policy) GetIdentity() *Identity {
+	if x != nil {
+		return x.Identity
+	}
+	return nil
+}
+
+func (x *Policy) GetProxy() *SocksProxy {
+	if x != nil {
+		return x.Proxy
+	}
+	return nil
+}
+
+// Headers to set on the HTTPS requests to a domain.
+type HeaderRule struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Headers []*Header              `protobuf:"bytes,1,rep,name=headers,proto3" json:"headers,omitempty"`
+	// Why the rule cannot be applied, such as a missing secret. If it is set,
+	// requests are refused with this reason.
+	Fault         string `protobuf:"bytes,2,opt,name=fault,proto3" json:"fault,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeaderRule) Reset() {
+	*x = HeaderRule{}
+	mi := &file_policy_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeaderRule) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeaderRule) ProtoMessage() {}
+
+func (x *HeaderRule) ProtoReflect() protoreflect.Message {
+	mi := &file_policy_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeaderRule.ProtoReflect.Descriptor instead.
+func (*HeaderRule) Descriptor() ([]byte, []int) {
+	return file_policy_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *HeaderRule) GetHeaders() []*Header {
+	if x != nil {
+		return x.Headers
+	}
+	return nil
+}
+
+func (x *HeaderRule) GetFault() string {
+	if x != nil {
+		return x.Fault
+	}
+	return ""
+}
+
+type Header struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The value is these, joined.
+	Parts         []*HeaderPart `protobuf:"bytes,2,rep,name=parts,proto3" json:"parts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Header) Reset() {
+	*x = Header{}
+	mi := &file_policy_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Header) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Header) ProtoMessage() {}
+
+func (x *Header) ProtoReflect() protoreflect.Message {
+	mi := &file_policy_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Header.ProtoReflect.Descriptor instead.
+func (*Header) Descriptor() ([]byte, []int) {
+	return file_policy_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Header) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Header) GetParts() []*HeaderPart {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
+type HeaderPart struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Part:
+	//
+	//	*HeaderPart_Text
+	//	*HeaderPart_TokenAudience
+	Part          isHeaderPart_Part `protobuf_oneof:"part"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeaderPart) Reset() {
+	*x = HeaderPart{}
+	mi := &file_policy_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeaderPart) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeaderPart) ProtoMessage() {}
+
+func (x *HeaderPart) ProtoReflect() protoreflect.Message {
+	mi := &file_policy_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeaderPart.ProtoReflect.Descriptor instead.
+func (*HeaderPart) Descriptor() ([]byte, []int) {
+	return file_policy_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *HeaderPart) GetPart() isHeaderPart_Part {
+	if x != nil {
+		return x.Part
+	}
+	return nil
+}
+
+func (x *HeaderPart) GetText() string {
+	if x != nil {
+		if x, ok := x.Part.(*HeaderPart_Text); ok {
+			return x.Text
+		}
+	}
+	return ""
+}
+
+func (x *HeaderPart) GetTokenAudience() string {
+	if x != nil {
+		if x, ok := x.Part.(*HeaderPart_TokenAudience); ok {
+			return x.TokenAudience
+		}
+	}
+	return ""
+}
+
+type isHeaderPart_Part interface {
+	isHeaderPart_Part()
+}
+
+type HeaderPart_Text struct {
+	Text string `protobuf:"bytes,1,opt,name=text,proto3,oneof"`
+}
+
+type HeaderPart_TokenAudience struct {
+	// Stands for a fresh identity token with this audience.
+	TokenAudience string `protobuf:"bytes,2,opt,name=token_audience,json=tokenAudience,proto3,oneof"`
+}
+
+func (*HeaderPart_Text) isHeaderPart_Part() {}
+
+func (*HeaderPart_TokenAudience) isHeaderPart_Part() {}
+
+// Signs the certificates that the guest is shown for domains with a rule.
+type Authority struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// X.509, in DER.
+	Certificate []byte `protobuf:"bytes,1,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	// A raw P-256 scalar.
+	Key           []byte `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Authority) Reset() {
+	*x = Authority{}
+	mi := &file_policy_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Authority) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Authority) ProtoMessage() {}
+
+func (x *Authority) ProtoReflect() protoreflect.Message {
+	mi := &file_policy_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Authority.ProtoReflect.Descriptor instead.
+func (*Authority) Descriptor() ([]byte, []int) {
+	return file_policy_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Authority) GetCertificate() []byte {
+	if x != nil {
+		return x.Certificate
+	}
+	return nil
+}
+
+func (x *Authority) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+// What identity tokens say, and what signs them.
+type Identity struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A raw P-256 scalar.
+	Key   []byte `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	KeyId string `protobuf:"bytes,2,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
+	// Every claim but the audience, the times and the token's id.
+	Claims        map[string]string `protobuf:"bytes,3,rep,name=claims,proto3" json:"claims,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Identity) Reset() {
+	*x = Identity{}
+	mi := &file_policy_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Identity) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Identity) ProtoMessage() {}
+
+func (x *Identity) ProtoReflect() protoreflect.Message {
+	mi := &file_policy_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Identity.ProtoReflect.Descriptor instead.
+func (*Identity) Descriptor() ([]byte, []int) {
+	return file_policy_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Identity) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Identity) GetKeyId() string {
+	if x != nil {
+		return x.KeyId
+	}
+	return ""
+}
+
+func (x *Identity) GetClaims() map[string]string {
+	if x != nil {
+		return x.Claims
+	}
+	return nil
+}
+
+type SocksProxy struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// host:port
+	Address  string `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	Username string `protobuf:"bytes,2,opt,name=username,proto3" json:"username,omitempty"`
+	Password string `protobuf:"bytes,3,opt,name=password,proto3" json:"password,omitempty"`
+	// Unset for a plain connection.
+	Tls           *ProxyTLS `protobuf:"bytes,4,opt,name=tls,proto3" json:"tls,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SocksProxy) Reset() {
+	*x = SocksProxy{}
+	mi := &file_policy_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SocksProxy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SocksProxy) ProtoMessage() {}
+
+func (x *SocksProxy) ProtoReflect() protoreflect.Message {
+	mi := &file_policy_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SocksProxy.ProtoReflect.Descriptor instead.
+func (*SocksProxy) Descriptor() ([]byte, []int) {
+	return file_policy_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *SocksProxy) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *SocksProxy) GetUsername() string {
+	if x != nil {
+		return x.Username
+	}
+	return ""
+}
+
+func (x *SocksProxy) GetPassword() string {
+	if x != nil {
+		return x.Password
+	}
+	return ""
+}
+
+func (x *SocksProxy) GetTls() *ProxyTLS {
+	if x != nil {
+		return x.Tls
+	}
+	return nil
+}
+
+type ProxyTLS struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty means the host of the address.
+	ServerName string `protobuf:"bytes,1,opt,name=server_name,json=serverName,proto3" json:"server_name,omitempty"`
+	// PEM certificates that replace the node's own roots.
+	Certificates  string `protobuf:"bytes,2,opt,name=certificates,proto3" json:"certificates,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProxyTLS) Reset() {
+	*x = ProxyTLS{}
+	mi := &file_policy_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProxyTLS) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProxyTLS) ProtoMessage() {}
+
+func (x *ProxyTLS) ProtoReflect() protoreflect.Message {
+	mi := &file_policy_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProxyTLS.ProtoReflect.Descriptor instead.
+func (*ProxyTLS) Descriptor() ([]byte, []int) {
+	return file_policy_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ProxyTLS) GetServerName() string {
+	if x != nil {
+		return x.ServerName
+	}
+	return ""
+}
+
+func (x *ProxyTLS) GetCertificates() string {
+	if x != nil {
+		return x.Certificates
+	}
+	return ""
+}
+
 var File_policy_proto protoreflect.FileDescriptor
 
 const file_policy_proto_rawDesc = "" +
 	"\n" +
-	"\fpolicy.proto\x12\rhutch.node.v1\"\b\n" +
-	"\x06PolicyB\x1bZ\x19hutch/internal/gen/nodev1b\x06proto3"
+	"\fpolicy.proto\x12\rhutch.node.v1\"\xbd\x03\n" +
+	"\x06Policy\x12!\n" +
+	"\fallow_ranges\x18\x01 \x03(\tR\vallowRanges\x12\x1f\n" +
+	"\vdeny_ranges\x18\x02 \x03(\tR\n" +
+	"denyRanges\x12#\n" +
+	"\rallow_domains\x18\x03 \x03(\tR\fallowDomains\x12\x1f\n" +
+	"\vdns_servers\x18\x04 \x03(\tR\n" +
+	"dnsServers\x126\n" +
+	"\x05rules\x18\x05 \x03(\v2 .hutch.node.v1.Policy.RulesEntryR\x05rules\x126\n" +
+	"\tauthority\x18\x06 \x01(\v2\x18.hutch.node.v1.AuthorityR\tauthority\x123\n" +
+	"\bidentity\x18\a \x01(\v2\x17.hutch.node.v1.IdentityR\bidentity\x12/\n" +
+	"\x05proxy\x18\b \x01(\v2\x19.hutch.node.v1.SocksProxyR\x05proxy\x1aS\n" +
+	"\n" +
+	"RulesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12/\n" +
+	"\x05value\x18\x02 \x01(\v2\x19.hutch.node.v1.HeaderRuleR\x05value:\x028\x01\"S\n" +
+	"\n" +
+	"HeaderRule\x12/\n" +
+	"\aheaders\x18\x01 \x03(\v2\x15.hutch.node.v1.HeaderR\aheaders\x12\x14\n" +
+	"\x05fault\x18\x02 \x01(\tR\x05fault\"M\n" +
+	"\x06Header\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12/\n" +
+	"\x05parts\x18\x02 \x03(\v2\x19.hutch.node.v1.HeaderPartR\x05parts\"S\n" +
+	"\n" +
+	"HeaderPart\x12\x14\n" +
+	"\x04text\x18\x01 \x01(\tH\x00R\x04text\x12'\n" +
+	"\x0etoken_audience\x18\x02 \x01(\tH\x00R\rtokenAudienceB\x06\n" +
+	"\x04part\"?\n" +
+	"\tAuthority\x12 \n" +
+	"\vcertificate\x18\x01 \x01(\fR\vcertificate\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\"\xab\x01\n" +
+	"\bIdentity\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\fR\x03key\x12\x15\n" +
+	"\x06key_id\x18\x02 \x01(\tR\x05keyId\x12;\n" +
+	"\x06claims\x18\x03 \x03(\v2#.hutch.node.v1.Identity.ClaimsEntryR\x06claims\x1a9\n" +
+	"\vClaimsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x89\x01\n" +
+	"\n" +
+	"SocksProxy\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x1a\n" +
+	"\busername\x18\x02 \x01(\tR\busername\x12\x1a\n" +
+	"\bpassword\x18\x03 \x01(\tR\bpassword\x12)\n" +
+	"\x03tls\x18\x04 \x01(\v2\x17.hutch.node.v1.ProxyTLSR\x03tls\"O\n" +
+	"\bProxyTLS\x12\x1f\n" +
+	"\vserver_name\x18\x01 \x01(\tR\n" +
+	"serverName\x12\"\n" +
+	"\fcertificates\x18\x02 \x01(\tR\fcertificatesB\x1bZ\x19hutch/internal/gen/nodev1b\x06proto3"
 
 var (
 	file_policy_proto_rawDescOnce sync.Once
@@ -78,16 +633,34 @@ func file_policy_proto_rawDescGZIP() []byte {
 	return file_policy_proto_rawDescData
 }
 
-var file_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_policy_proto_goTypes = []any{
-	(*Policy)(nil), // 0: hutch.node.v1.Policy
+	(*Policy)(nil),     // 0: hutch.node.v1.Policy
+	(*HeaderRule)(nil), // 1: hutch.node.v1.HeaderRule
+	(*Header)(nil),     // 2: hutch.node.v1.Header
+	(*HeaderPart)(nil), // 3: hutch.node.v1.HeaderPart
+	(*Authority)(nil),  // 4: hutch.node.v1.Authority
+	(*Identity)(nil),   // 5: hutch.node.v1.Identity
+	(*SocksProxy)(nil), // 6: hutch.node.v1.SocksProxy
+	(*ProxyTLS)(nil),   // 7: hutch.node.v1.ProxyTLS
+	nil,                // 8: hutch.node.v1.Policy.RulesEntry
+	nil,                // 9: hutch.node.v1.Identity.ClaimsEntry
 }
 var file_policy_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	8, // 0: hutch.node.v1.Policy.rules:type_name -> hutch.node.v1.Policy.RulesEntry
+	4, // 1: hutch.node.v1.Policy.authority:type_name -> hutch.node.v1.Authority
+	5, // 2: hutch.node.v1.Policy.identity:type_name -> hutch.node.v1.Identity
+	6, // 3: hutch.node.v1.Policy.proxy:type_name -> hutch.node.v1.SocksProxy
+	2, // 4: hutch.node.v1.HeaderRule.headers:type_name -> hutch.node.v1.Header
+	3, // 5: hutch.node.v1.Header.parts:type_name -> hutch.node.v1.HeaderPart
+	9, // 6: hutch.node.v1.Identity.claims:type_name -> hutch.node.v1.Identity.ClaimsEntry
+	7, // 7: hutch.node.v1.SocksProxy.tls:type_name -> hutch.node.v1.ProxyTLS
+	1, // 8: hutch.node.v1.Policy.RulesEntry.value:type_name -> hutch.node.v1.HeaderRule
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_policy_proto_init() }
@@ -95,13 +668,17 @@ func file_policy_proto_init() {
 	if File_policy_proto != nil {
 		return
 	}
+	file_policy_proto_msgTypes[3].OneofWrappers = []any{
+		(*HeaderPart_Text)(nil),
+		(*HeaderPart_TokenAudience)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_policy_proto_rawDesc), len(file_policy_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   1,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
