@@ -89,6 +89,13 @@ func (c *Control) create(ctx context.Context, sb *sandbox.Sandbox, pooled bool, 
 	if err := c.store.Apply(ctx, append(steps, store.Insert(sb))...); err != nil {
 		return nil, err
 	}
+	if len(sb.Network.Egress.Rules) > 0 {
+		// A secret that changed before the sandbox was recorded did not refresh it.
+		if policy, err = c.policy(ctx, sb); err != nil {
+			_, err = c.abandonStart(ctx, sb, err)
+			return nil, err
+		}
+	}
 	request := startRequest(sb, policy)
 	request.Shared = pooled
 	if sb, err = c.start(ctx, sb, request); err != nil {

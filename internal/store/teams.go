@@ -41,7 +41,7 @@ func (s *Store) SetQuota(ctx context.Context, id string, quota sandbox.Quota) er
 // DeleteTeam removes a team and its keys, unless it still owns something.
 func (s *Store) DeleteTeam(ctx context.Context, id string) error {
 	err := found(s.exec(ctx, `DELETE FROM teams WHERE id = $1`, id))
-	return explain(noTeam(err, id), errReference, "the team still has sandboxes, templates, snapshots or volumes")
+	return explain(noTeam(err, id), errReference, "the team still has sandboxes, templates, snapshots, volumes or secrets")
 }
 
 func noTeam(err error, team string) error {

@@ -23,6 +23,18 @@ CREATE TABLE api_keys (
     created_at BIGINT NOT NULL
 );
 
+CREATE TABLE secrets (
+    id         TEXT PRIMARY KEY,
+    team_id    TEXT NOT NULL REFERENCES teams,
+    name       TEXT NOT NULL,
+    version    BIGINT NOT NULL,
+    metadata   TEXT NOT NULL,
+    sealed     BYTEA NOT NULL,
+    created_at BIGINT NOT NULL,
+    updated_at BIGINT NOT NULL,
+    UNIQUE (team_id, name)
+);
+
 CREATE TABLE nodes (
     id         TEXT PRIMARY KEY,
     created_at BIGINT NOT NULL
