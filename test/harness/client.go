@@ -40,6 +40,23 @@ func (s *Server) Output(t testing.TB, name string, args ...string) string {
 	return string(stdout)
 }
 
+// Refusal runs a Command that must fail, and returns all that it printed.
+func (s *Server) Refusal(t testing.TB, name string, args ...string) string {
+	t.Helper()
+	output, err := s.Command(t, name, args...).CombinedOutput()
+	if err == nil {
+		t.Fatalf("%s %q succeeded:\n%s", name, args, output)
+	}
+	return string(output)
+}
+
+// WithKey is a view of a running server whose API and Create send another key.
+func (s *Server) WithKey(key string) *Server {
+	view := *s
+	view.Key = key
+	return &view
+}
+
 // Response is a reply that has been read to its end.
 type Response struct {
 	Status int
@@ -106,6 +123,20 @@ func (r Response) Want(status int) Response {
 		r.t.Fatalf("status %d, want %d: %.2000s", r.Status, status, r.Body)
 	}
 	return r
+}
+
+// WantError fails the test unless the reply has that status and is a JSON error,
+// with the status as its code, whose message holds the given text.
+func (r Response) WantError(status int, text string) {
+	r.t.Helper()
+	var body struct {
+		Code    int
+		Message string
+	}
+	r.Want(status).JSON(&body)
+	if body.Code != status || !strings.Contains(body.Message, text) {
+		r.t.Fatalf("want code %d and %q in %.2000s", status, text, r.Body)
+	}
 }
 
 // JSON decodes the body into v.

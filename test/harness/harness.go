@@ -21,6 +21,8 @@ import (
 	"time"
 
 	"github.com/vishvananda/netlink"
+
+	"hutch/test/postgres"
 )
 
 // patience bounds every wait. It is long because a loaded machine must not fail a test.
@@ -57,6 +59,7 @@ func runTests(m *testing.M) (err error) {
 	if err := netlink.LinkSetUp(&netlink.Device{Name: "lo"}); err != nil {
 		return fmt.Errorf("bring up loopback: %w", err)
 	}
+	defer postgres.Stop()
 	if m.Run() != 0 {
 		err = errors.New("tests failed")
 	}

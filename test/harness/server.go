@@ -117,7 +117,7 @@ func (s *Server) start() error {
 	cmd.Env = append(os.Environ(), s.Env...)
 	cmd.Stdout, cmd.Stderr = log, log
 	// A test that panics or times out runs no clean-up.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM, Setpgid: true}
 	if err := cmd.Start(); err != nil {
 		return err
 	}
@@ -183,6 +183,12 @@ func (s *Server) Stop(t testing.TB) {
 	must(t, s.end(syscall.SIGTERM))
 }
 
+// Interrupt is Stop by Ctrl-C, which a terminal sends to the whole process group.
+func (s *Server) Interrupt(t testing.TB) {
+	t.Helper()
+	must(t, s.end(syscall.SIGINT))
+}
+
 // Kill crashes the server with SIGKILL. Its sandboxes go on running.
 func (s *Server) Kill(t testing.TB) {
 	t.Helper()
@@ -195,7 +201,11 @@ func (s *Server) end(signal syscall.Signal) error {
 	process := s.process
 	s.process = nil
 	defer s.HTTP.CloseIdleConnections()
-	if err := process.Signal(signal); err != nil {
+	target := process.Pid
+	if signal == syscall.SIGINT {
+		target = -target
+	}
+	if process.Signal(syscall.Signal(0)) != nil || syscall.Kill(target, signal) != nil {
 		return fmt.Errorf("the server had already exited: %s", fmt.Sprint(s.waitForExit()))
 	}
 	timer := time.AfterFunc(patience, func() { _ = process.Signal(syscall.SIGQUIT) })
