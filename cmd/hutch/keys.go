@@ -13,7 +13,7 @@ import (
 
 type keysCommand struct {
 	Create createKeyCommand `cmd:"" help:"Make a key and print it. It cannot be shown again."`
-	List   listKeysCommand  `cmd:"" aliases:"ls" default:"1" help:"List a team's keys."`
+	List   listKeysCommand  `cmd:"" aliases:"ls" default:"withargs" help:"List a team's keys."`
 	Revoke revokeKeyCommand `cmd:"" help:"Stop a key from working."`
 	Admin  adminKeyCommand  `cmd:"" help:"Print the token of the admin API."`
 

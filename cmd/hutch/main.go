@@ -19,6 +19,9 @@ type commands struct {
 	Env   envCommand   `cmd:"" help:"Print the variables that point E2B's SDKs and CLI at the server."`
 	Teams teamsCommand `cmd:"" help:"Manage teams and their quotas."`
 	Keys  keysCommand  `cmd:"" help:"Manage API keys."`
+
+	Templates templatesCommand `cmd:"" help:"Manage templates."`
+	Images    imagesCommand    `cmd:"" help:"Make the images of the built-in templates ahead of their first use."`
 }
 
 func main() {

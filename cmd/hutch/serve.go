@@ -34,6 +34,8 @@ type serveCommand struct {
 	LogLevel    slog.Level `default:"info" placeholder:"LEVEL" help:"debug, info, warn or error (default: ${default})."`
 
 	Limits limitFlags `embed:"" group:"Limits"`
+
+	Templates templateFlags `embed:"" group:"Templates"`
 }
 
 type limitFlags struct {

@@ -18,6 +18,7 @@ import (
 	"hutch/internal/gateway"
 	"hutch/internal/node"
 	"hutch/internal/store"
+	"hutch/internal/template"
 )
 
 // server is the parts of `hutch serve`, joined up.
@@ -32,6 +33,8 @@ type server struct {
 	node    *node.Node
 	control *control.Control
 
+	templates *template.Service
+
 	ready atomic.Bool
 	// saved is set once no sandbox needs the node. Until then it must not stop any.
 	saved bool
@@ -41,7 +44,7 @@ type server struct {
 
 // open returns the handler of the one port. Call close even if it fails.
 func (s *server) open(ctx context.Context) (http.Handler, error) {
-	for _, step := range []func(context.Context) error{s.openStore, s.openAuth, s.openNode, s.openControl} {
+	for _, step := range []func(context.Context) error{s.openStore, s.openAuth, s.openNode, s.openControl, s.openTemplates} {
 		if err := step(ctx); err != nil {
 			return nil, err
 		}
@@ -55,6 +58,7 @@ func (s *server) open(ctx context.Context) (http.Handler, error) {
 		MaxBody: int64(limits.MaxBodyMiB) << 20,
 		Ready:   s.checkReady,
 	})
+	rest.ServeTemplates(s.templates)
 	return gateway.New(gateway.Config{
 		Sandboxes: gateway.Control(s.control),
 		Master:    s.master,
@@ -140,6 +144,9 @@ func (s *server) openControl(ctx context.Context) (err error) {
 
 // becomeReady returns once a create would succeed, and has told the operator so.
 func (s *server) becomeReady(ctx context.Context) error {
+	if err := s.templates.WarmUp(ctx); err != nil {
+		return err
+	}
 	s.ready.Store(true)
 	return printWelcome(s.dir.Dir, s.address)
 }

@@ -193,7 +193,7 @@ func TestPrepare(t *testing.T) {
 	must(t, tree.Prepare())
 	once := listing(tree)
 	for name, want := range map[string]string{
-		"bin/bash": "-> /usr/local/bin/bash", "etc/passwd": "\nuser:x:1001:1000:", "etc/resolv.conf": resolvConf, "etc/profile": profileTail,
+		"bin/bash": "-> /usr/local/bin/bash", "etc/passwd": "\nuser:x:1001:1000:", "etc/resolv.conf": resolvConf, "etc/profile": restorePath,
 	} {
 		if !strings.Contains(once[name], want) {
 			t.Errorf("%s is %q, without %q", name, once[name], want)

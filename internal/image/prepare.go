@@ -18,9 +18,12 @@ const (
 
 	// Commands run in a login shell, and most distributions' profiles replace
 	// PATH, which would undo an image's ENV. What they add is kept.
-	profileHead = "hutch_path=$PATH\n"
-	profileTail = `
-case ":$PATH:" in *":$hutch_path:"*) ;; *) PATH=$hutch_path:$PATH ;; esac
+	savePath    = "hutch_path=$PATH\n"
+	restorePath = `
+case ":$PATH:" in
+  *":${hutch_path:-$PATH}:"*) ;;
+  *) PATH=$hutch_path:$PATH ;;
+esac
 unset hutch_path
 `
 	profileMark = "hutch"
@@ -40,16 +43,30 @@ func (t *Tree) Prepare() error {
 	e.dir("/tmp").mode = unix.S_IFDIR | 0o1777
 	e.dir("/code").mode |= 0o777
 	openToAll(e.dir("/usr/local"))
-	// gVisor would put an empty /tmp in memory.
-	e.write("/tmp/.keep", 0o644, "")
+	e.fail(t.KeepTmp())
 	e.write("/etc/hostname", 0o644, "sandbox\n")
 	e.write("/etc/hosts", 0o644, hosts)
 	e.write("/etc/resolv.conf", 0o644, resolvConf)
 	e.write("/etc/sudoers.d/user", 0o440, sudoers)
 	if profile := e.read("/etc/profile"); profile != "" && !strings.Contains(profile, profileMark) {
-		e.write("/etc/profile", 0o644, profileHead+profile+profileTail)
+		if strings.Contains(profile, "/etc/profile.d") {
+			// First of all, so that the other scripts may still put directories in front.
+			e.write("/etc/profile.d/00-hutch.sh", 0o644, restorePath)
+		} else {
+			profile += restorePath
+		}
+		e.write("/etc/profile", 0o644, savePath+profile)
 	}
 	e.addAccounts()
+	return e.err
+}
+
+// KeepTmp puts a file in /tmp, because gVisor would keep an empty one in memory.
+func (t *Tree) KeepTmp() error {
+	e := editor{Tree: t}
+	if t.find("/tmp").is(unix.S_IFDIR) {
+		e.write("/tmp/.keep", 0o644, "")
+	}
 	return e.err
 }
 

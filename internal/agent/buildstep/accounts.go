@@ -148,15 +148,15 @@ var accountSpec = regexp.MustCompile(`^\w[\w.-]{0,31}(:\w[\w.-]{0,31})?$`)
 
 // ensureAccount takes USER[:GROUP], creates what is missing, makes the group
 // the account's own, and returns the account's name.
-func ensureAccount(spec string) (string, error) {
+func ensureAccount(spec string) (name string, changed bool, err error) {
 	if !accountSpec.MatchString(spec) {
-		return "", fmt.Errorf("%q cannot be the name of an account", spec)
+		return "", false, fmt.Errorf("%q cannot be the name of an account", spec)
 	}
 	user, group, _ := strings.Cut(spec, ":")
 	users, err := readTable("/etc/passwd")
 	groups, groupsErr := readTable("/etc/group")
 	if err := errors.Join(err, groupsErr); err != nil {
-		return "", err
+		return "", false, err
 	}
 	row := users.find(user, homeField+1)
 	isNew := row == nil
@@ -167,7 +167,7 @@ func ensureAccount(spec string) (string, error) {
 		}
 	}
 	if group == "" {
-		return row[nameField], nil
+		return row[nameField], false, nil
 	}
 	groupRow := groups.find(group, idField+1)
 	if groupRow == nil {
@@ -175,9 +175,9 @@ func ensureAccount(spec string) (string, error) {
 	}
 	row[gidField] = groupRow[idField]
 	if err := errors.Join(users.write(0o644), groups.write(0o644)); err != nil || !isNew {
-		return row[nameField], err
+		return row[nameField], true, err
 	}
-	return row[nameField], settleIn(row[nameField])
+	return row[nameField], true, settleIn(row[nameField])
 }
 
 // settleIn gives a new account a shadow entry, which PAM wants, and a home.

@@ -14,43 +14,45 @@ import (
 	"syscall"
 )
 
-// Main runs one step and exits. The step's result goes to standard output, and
-// warnings or the reason for a failure to standard error.
+// Main runs one step and exits. It prints "+" if the step changed any file and
+// "=" if not, and then the step's result. Warnings, and the reason for a failure,
+// go to standard error.
 func Main(args []string) {
 	syscall.Umask(0o022)
-	result, err := run(args)
+	result, changed, err := run(args)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	fmt.Print(result)
+	fmt.Print(map[bool]string{true: "+", false: "="}[changed], result)
 	os.Exit(0)
 }
 
-func run(args []string) (string, error) {
+func run(args []string) (result string, changed bool, err error) {
 	is := func(verb string, count int) bool { return len(args) == 1+count && args[0] == verb }
 	switch {
 	case is("env", 0):
-		return strings.Join(os.Environ(), "\x00"), nil
+		return strings.Join(os.Environ(), "\x00"), false, nil
 	case is("user", 1):
 		return ensureAccount(args[1])
 	case is("workdir", 3):
 		who, err := lookup(args[1])
 		if err != nil {
-			return "", err
+			return "", false, err
 		}
 		dir := who.resolve(args[2], args[3])
-		return dir, who.mkdirAll(dir)
+		_, err = os.Stat(dir)
+		return dir, err != nil, who.mkdirAll(dir)
 	case is("copy", 6):
 		c, err := newCopier(args[1], args[2], args[3], args[4], args[5], args[6])
 		if err != nil {
-			return "", err
+			return "", false, err
 		}
-		return "", c.unpack(os.Stdin)
+		return "", true, c.unpack(os.Stdin)
 	case is("finalize", 0):
-		return "", finalize()
+		return "", true, finalize()
 	}
-	return "", fmt.Errorf("unknown build step %q", args)
+	return "", false, fmt.Errorf("unknown build step %q", args)
 }
 
 // finalize lets any account install into /usr/local, whoever installed there before.

@@ -34,7 +34,9 @@ type MakeImageRequest struct {
 	//	*MakeImageRequest_Registry
 	//	*MakeImageRequest_Archive
 	//	*MakeImageRequest_Run
-	Source        isMakeImageRequest_Source `protobuf_oneof:"source"`
+	Source isMakeImageRequest_Source `protobuf_oneof:"source"`
+	// If a run's writable layer is smaller than this, no image is made.
+	MinLayerBytes int64 `protobuf:"varint,6,opt,name=min_layer_bytes,json=minLayerBytes,proto3" json:"min_layer_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -117,6 +119,13 @@ func (x *MakeImageRequest) GetRun() *Run {
 		}
 	}
 	return nil
+}
+
+func (x *MakeImageRequest) GetMinLayerBytes() int64 {
+	if x != nil {
+		return x.MinLayerBytes
+	}
+	return 0
 }
 
 type isMakeImageRequest_Source interface {
@@ -278,7 +287,6 @@ type MakeImageResponse struct {
 	Image string                 `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
 	// From the configuration of an OCI image.
 	Env           []string `protobuf:"bytes,2,rep,name=env,proto3" json:"env,omitempty"`
-	Workdir       string   `protobuf:"bytes,3,opt,name=workdir,proto3" json:"workdir,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -325,13 +333,6 @@ func (x *MakeImageResponse) GetEnv() []string {
 		return x.Env
 	}
 	return nil
-}
-
-func (x *MakeImageResponse) GetWorkdir() string {
-	if x != nil {
-		return x.Workdir
-	}
-	return ""
 }
 
 type ImageProgressRequest struct {
@@ -613,13 +614,14 @@ var File_image_proto protoreflect.FileDescriptor
 const file_image_proto_rawDesc = "" +
 	"\n" +
 	"\vimage.proto\x12\rhutch.node.v1\x1a\n" +
-	"node.proto\"\xdf\x01\n" +
+	"node.proto\"\x87\x02\n" +
 	"\x10MakeImageRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12/\n" +
 	"\x06recipe\x18\x02 \x01(\v2\x15.hutch.node.v1.RecipeH\x00R\x06recipe\x12:\n" +
 	"\bregistry\x18\x03 \x01(\v2\x1c.hutch.node.v1.RegistryImageH\x00R\bregistry\x12\x1a\n" +
 	"\aarchive\x18\x04 \x01(\bH\x00R\aarchive\x12&\n" +
-	"\x03run\x18\x05 \x01(\v2\x12.hutch.node.v1.RunH\x00R\x03runB\b\n" +
+	"\x03run\x18\x05 \x01(\v2\x12.hutch.node.v1.RunH\x00R\x03run\x12&\n" +
+	"\x0fmin_layer_bytes\x18\x06 \x01(\x03R\rminLayerBytesB\b\n" +
 	"\x06source\"<\n" +
 	"\x06Recipe\x12\x1a\n" +
 	"\bpackages\x18\x01 \x03(\tR\bpackages\x12\x16\n" +
@@ -629,11 +631,10 @@ const file_image_proto_rawDesc = "" +
 	"\busername\x18\x02 \x01(\tR\busername\x12\x1a\n" +
 	"\bpassword\x18\x03 \x01(\tR\bpassword\x12\x1d\n" +
 	"\n" +
-	"aws_region\x18\x04 \x01(\tR\tawsRegion\"U\n" +
+	"aws_region\x18\x04 \x01(\tR\tawsRegion\";\n" +
 	"\x11MakeImageResponse\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12\x10\n" +
-	"\x03env\x18\x02 \x03(\tR\x03env\x12\x18\n" +
-	"\aworkdir\x18\x03 \x01(\tR\aworkdir\"(\n" +
+	"\x03env\x18\x02 \x03(\tR\x03env\"(\n" +
 	"\x14ImageProgressRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\"1\n" +
 	"\x15ImageProgressResponse\x12\x18\n" +

@@ -50,8 +50,10 @@ for info in /usr/lib/python3/dist-packages/*.{dist,egg}-info; do
   fi
 done
 
-mkdir -p /usr/local/lib/node_modules /usr/local/etc /usr/share/man/man{1..8}
-printf 'update-notifier=false\nfund=false\n' >/usr/local/etc/npmrc
+mkdir -p /usr/local/lib/node_modules /usr/share/man/man{1..8}
+printf 'update-notifier=false\nfund=false\n' >/etc/npmrc
 echo 'debconf debconf/frontend select Noninteractive' | debconf-set-selections
+# An image is read-only, so what is not cached now is worked out in every sandbox.
+python3 -m compileall -qq /usr/lib/python3* || true
 ldconfig
 rm -rf /var/log/apt/* /var/log/*.log /var/cache/debconf/*-old /var/lib/dpkg/*-old

@@ -1,0 +1,152 @@
+package template
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"hutch/internal/gen/nodev1"
+	"hutch/internal/sandbox"
+)
+
+const maxSteps = 1000
+
+// The names of the stages before the first step and after the last.
+const (
+	baseStep     = "base"
+	finalizeStep = "finalize"
+)
+
+// Plan says how to make a build.
+type Plan struct {
+	// At most one of these is set. With none, the build begins from Base.
+	Image    *nodev1.RegistryImage
+	Template string
+	// Archive is the hash of an upload.
+	Archive string
+
+	Steps        []Step
+	Start, Ready string
+	// Force ignores the cache.
+	Force bool
+}
+
+// Step is one instruction of a plan.
+type Step struct {
+	Type string
+	Args []string
+	// FilesHash names the upload of a COPY.
+	FilesHash string
+	// Force ignores the cache from here on.
+	Force bool `json:"-"`
+}
+
+// stepArgs are the least and most arguments of each type of step.
+var stepArgs = map[string][2]int{"RUN": {1, 2}, "COPY": {2, 4}, "ENV": {2, 2000}, "WORKDIR": {1, 1}, "USER": {1, 1}}
+
+// sdkBaseImage matches the image that the SDKs begin from by default.
+var sdkBaseImage = regexp.MustCompile(`^((index\.)?docker\.io/)?e2bdev/base(:latest)?$`)
+
+func (s Step) arg(i int) string {
+	if i < len(s.Args) {
+		return s.Args[i]
+	}
+	return ""
+}
+
+// unixLines undoes what a Dockerfile saved on Windows leaves in an argument.
+func unixLines(text string) string {
+	return strings.TrimSuffix(strings.ReplaceAll(text, "\r\n", "\n"), "\r")
+}
+
+// normalize puts a plan in its one form, or says what is wrong with it.
+func (p *Plan) normalize() error {
+	sources := []string{p.Image.GetReference(), p.Template, p.Archive}
+	if len(slices.DeleteFunc(sources, func(s string) bool { return s == "" })) > 1 {
+		return invalid("a build begins from one image, template or archive, not from several")
+	}
+	if p.Image != nil {
+		p.Image.Reference = strings.TrimSpace(p.Image.Reference)
+		if p.Image.Reference == "" || sdkBaseImage.MatchString(p.Image.Reference) {
+			p.Image = nil
+		}
+	}
+	if p.Archive != "" {
+		if err := checkHash(p.Archive); err != nil {
+			return err
+		}
+	}
+	if len(p.Steps) > maxSteps {
+		return invalid("a build has at most %d steps", maxSteps)
+	}
+	p.Start, p.Ready = unixLines(p.Start), unixLines(p.Ready)
+	for i := range p.Steps {
+		if err := p.Steps[i].normalize(); err != nil {
+			return invalid("step %d: %v", i+1, err)
+		}
+	}
+	return nil
+}
+
+func (s *Step) normalize() error {
+	s.Type = strings.ToUpper(s.Type)
+	bounds, ok := stepArgs[s.Type]
+	if !ok {
+		return invalid("%.50q is not a type of step: use RUN, COPY, ENV, WORKDIR or USER", s.Type)
+	}
+	if n := len(s.Args); n < bounds[0] || n > bounds[1] || s.Type == "ENV" && n%2 != 0 {
+		return invalid("%s cannot take %d arguments", s.Type, n)
+	}
+	for i, arg := range s.Args {
+		if strings.ContainsRune(arg, 0) {
+			return invalid("an argument holds a NUL character")
+		}
+		if s.Type != "ENV" {
+			s.Args[i] = unixLines(arg)
+		} else if i%2 == 0 {
+			if err := (&sandbox.Settings{Env: map[string]string{arg: ""}}).Validate(); err != nil {
+				return err
+			}
+		}
+	}
+	if s.Type == "COPY" {
+		return checkHash(s.FilesHash)
+	}
+	return nil
+}
+
+// variable matches \$, $NAME, ${NAME}, ${NAME:-default} and ${NAME:+other}.
+var variable = regexp.MustCompile(`\\\$|\$([A-Za-z_]\w*)|\$\{([A-Za-z_]\w*)(?:(:?[-+])([^{}]*))?\}`)
+
+// maxExpanded is the most that Linux lets one variable hold.
+const maxExpanded = 128 << 10
+
+// expand replaces variables as a Dockerfile does. With keepUnknown, one that is
+// not set stays as it was written, because it may be part of a file's name.
+func expand(text string, env map[string]string, keepUnknown bool) (string, error) {
+	size := len(text)
+	var replace func(string) string
+	replace = func(match string) string {
+		m := variable.FindStringSubmatch(match)
+		value, isSet := env[m[1]+m[2]]
+		operator := strings.TrimPrefix(m[3], ":")
+		present := isSet && (value != "" || operator == m[3])
+		switch {
+		case match == `\$`:
+			return "$"
+		case size > maxExpanded, keepUnknown && !isSet && operator == "":
+			return match
+		case operator == "-" && !present, operator == "+" && present:
+			return variable.ReplaceAllStringFunc(m[4], replace)
+		case operator == "+":
+			return ""
+		}
+		size += len(value)
+		return value
+	}
+	expanded := variable.ReplaceAllStringFunc(text, replace)
+	if size > maxExpanded {
+		return "", invalid("%.50q expands to more than %d KiB", text, maxExpanded>>10)
+	}
+	return expanded, nil
+}

@@ -1,0 +1,74 @@
+package template
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+var sampleEnv = map[string]string{"A": "a", "EMPTY": "", "REF": "$A", "BIG": strings.Repeat("x", 100<<10)}
+
+func TestExpand(t *testing.T) {
+	for text, want := range map[string]string{
+		"$A/${A}b:$NONE.":                       "a/ab:.",
+		"${NONE:-$A} ${EMPTY:-d} [${EMPTY-d}]":  "a d []",
+		"${A:+set} [${EMPTY:+set}] ${EMPTY+on}": "set [] on",
+		`$REF \$A $(id) $$ $1 ${ C:\dir`:        `$A $A $(id) $$ $1 ${ C:\dir`,
+	} {
+		if got, err := expand(text, sampleEnv, false); got != want || err != nil {
+			t.Errorf("%s gives %q, %v; want %q", text, got, err, want)
+		}
+	}
+	if got, _ := expand("/$A/$route.tsx", sampleEnv, true); got != "/a/$route.tsx" {
+		t.Errorf("a path gives %q", got)
+	}
+	if _, err := expand("$BIG$BIG", sampleEnv, false); err == nil {
+		t.Error("a value may grow without bound")
+	}
+}
+
+func FuzzExpand(f *testing.F) {
+	f.Add(`${NONE:-$BIG} \$ ${A+x}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		got, err := expand(text, sampleEnv, false)
+		if err == nil && (len(got) > maxExpanded || !strings.Contains(text, "$") && got != text) {
+			t.Errorf("%q gives %.100q", text, got)
+		}
+	})
+}
+
+func TestBadStepsAreNamed(t *testing.T) {
+	for want, step := range map[string]Step{
+		"not a type of step":   {Type: "EXPOSE", Args: []string{"80"}},
+		"cannot take 3":        {Type: "ENV", Args: []string{"A", "b", "C"}},
+		"cannot be the name":   {Type: "ENV", Args: []string{"A=", "b"}},
+		"NUL":                  {Type: "RUN", Args: []string{"a\x00"}},
+		"not the hash of an u": {Type: "COPY", Args: []string{"a", "b"}, FilesHash: "../x"},
+	} {
+		plan := Plan{Steps: []Step{{Type: "run", Args: []string{"true"}}, step}}
+		if err := plan.normalize(); err == nil || !strings.HasPrefix(err.Error(), "step 2: ") || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestOutputGivesTheSameLinesHoweverItIsCut(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		chunks := rapid.SliceOf(rapid.SampledFrom([]string{"a", "\xc3", "\xa9", "\n", "b\r\nc", "\r", strings.Repeat("x", 3000)})).Draw(t, "chunks")
+		read := func(chunks ...string) (all []string) {
+			out := &output{emit: func(lines []string) { all = append(all, lines...) }}
+			for _, chunk := range chunks {
+				_, _ = out.Write([]byte(chunk))
+			}
+			if tail := out.end(); tail != strings.Join(all[max(0, len(all)-tailLines):], "\n") {
+				t.Fatalf("the tail is %q", tail)
+			}
+			return all
+		}
+		if !slices.Equal(read(chunks...), read(strings.Join(chunks, ""))) {
+			t.Fatal("the lines differ")
+		}
+	})
+}

@@ -1,0 +1,138 @@
+package template
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"hutch/internal/gen/nodev1"
+	"hutch/internal/sandbox"
+)
+
+const (
+	progressInterval = 250 * time.Millisecond
+	chunkSize        = 1 << 20
+)
+
+// begin finds or makes the first stage.
+func (b *builder) begin(ctx context.Context, plan Plan) error {
+	switch {
+	case plan.Image != nil:
+		return b.fromImage(ctx, plan.Image)
+	case plan.Archive != "":
+		return b.cached(ctx, "FROM the uploaded archive", plan.Archive, func() error { return b.fromArchive(ctx, plan.Archive) })
+	case plan.Template != "":
+		return b.fromTemplate(ctx, b.team, plan.Template)
+	}
+	// The built-in one, even if the team has a template of that name.
+	return b.fromTemplate(ctx, "", Base)
+}
+
+func (b *builder) fromTemplate(ctx context.Context, team, reference string) error {
+	b.logf("FROM the template %.500s", reference)
+	ref, err := sandbox.ParseRef(reference)
+	if err != nil {
+		return err
+	}
+	_, parent, err := b.resolve(ctx, team, ref)
+	if err != nil {
+		return err
+	}
+	b.stage = sandbox.Stage{Source: parent.Source, Defaults: parent.Defaults}
+	b.record.StartCommand, b.record.ReadyCommand = parent.StartCommand, parent.ReadyCommand
+	return b.Store.Hold(ctx, b.holder, parent.Source)
+}
+
+// fromImage asks the registry at every build, so that a moved tag is followed
+// and credentials that were revoked stop working.
+func (b *builder) fromImage(ctx context.Context, image *nodev1.RegistryImage) error {
+	resolved, err := b.Images.ResolveImage(ctx, &nodev1.ResolveImageRequest{Registry: image})
+	if err != nil {
+		return plainError(err)
+	}
+	title := "FROM " + image.Reference
+	image.Reference = resolved.Reference
+	return b.cached(ctx, title, resolved.Reference, func() error {
+		return b.makeImage(ctx, &nodev1.MakeImageRequest{Source: &nodev1.MakeImageRequest_Registry{Registry: image}})
+	})
+}
+
+func (b *builder) fromArchive(ctx context.Context, hash string) error {
+	upload, err := b.openUpload(b.team, hash)
+	if err != nil {
+		return err
+	}
+	defer upload.Close()
+	request := &nodev1.StageArchiveRequest{Job: sandbox.NewID()}
+	for chunk := make([]byte, chunkSize); ; request.Offset += int64(len(request.Data)) {
+		n, err := upload.Read(chunk)
+		if errors.Is(err, io.EOF) && request.Offset == 0 {
+			return invalid("the uploaded archive is empty")
+		} else if errors.Is(err, io.EOF) {
+			return b.makeImage(ctx, &nodev1.MakeImageRequest{Job: request.Job, Source: &nodev1.MakeImageRequest_Archive{Archive: true}})
+		}
+		if request.Data = chunk[:n]; err == nil {
+			_, err = b.Images.StageArchive(ctx, request)
+		}
+		if err != nil {
+			return plainError(err)
+		}
+	}
+}
+
+// makeImage makes the stage's files an image, unless the node declines to.
+func (b *builder) makeImage(ctx context.Context, request *nodev1.MakeImageRequest) error {
+	if request.Job == "" {
+		request.Job = sandbox.NewID()
+	}
+	following, stop := context.WithCancel(ctx)
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		b.follow(following, request.Job)
+	}()
+	made, err := b.Images.MakeImage(ctx, request)
+	stop()
+	<-stopped
+	if err != nil || made.Image == "" {
+		return plainError(err)
+	}
+	b.stage.Source = sandbox.Source{Image: made.Image}
+	if len(made.Env) > 0 {
+		b.stage.Defaults.Env = parseEnv(made.Env)
+	}
+	return b.Store.Hold(ctx, b.holder, b.stage.Source)
+}
+
+// follow logs what the node says of a job, until ctx ends.
+func (b *builder) follow(ctx context.Context, job string) {
+	for last := ""; pause(ctx, progressInterval) == nil; {
+		progress, _ := b.Images.ImageProgress(ctx, &nodev1.ImageProgressRequest{Job: job})
+		if message := progress.GetMessage(); message != "" && message != last {
+			b.logf("%s", message)
+			last = message
+		}
+	}
+}
+
+func parseEnv(pairs []string) map[string]string {
+	env := map[string]string{}
+	for _, pair := range pairs {
+		if name, value, ok := strings.Cut(pair, "="); ok && name != "" && !strings.ContainsRune(pair, 0) {
+			env[name] = value
+		}
+	}
+	return env
+}
+
+// plainError drops the code from a Connect error, since builds report only text.
+func plainError(err error) error {
+	if e, ok := errors.AsType[*connect.Error](err); ok {
+		return errors.New(e.Message())
+	}
+	return err
+}
