@@ -22,6 +22,7 @@ import (
 
 	"hutch/internal/agent/account"
 	"hutch/internal/agent/child"
+	"hutch/internal/agent/files"
 	"hutch/internal/agent/process"
 	"hutch/internal/gen/guestv1"
 )
@@ -83,6 +84,7 @@ func (a *agent) routes() *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.Handle(guestv1.NewGuestServiceHandler(a, uncompressed))
 	process.Mount(mux, a.accounts, uncompressed)
+	files.Mount(mux, a.accounts, uncompressed)
 	return mux
 }
 

@@ -4,18 +4,14 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"strconv"
 	"time"
 
 	"hutch/internal/auth"
 	"hutch/internal/sandbox"
 )
 
-const (
-	defaultKeepalive = 90 * time.Second
-	// partingTime is how long a caller has to take the news that its sandbox is gone.
-	partingTime = 5 * time.Second
-)
+// partingTime is how long a caller has to take the news that its sandbox is gone.
+const partingTime = 5 * time.Second
 
 // A call is what the handlers on agentPort know of their request.
 type call struct {
@@ -34,15 +30,6 @@ func linkOf(ctx context.Context) *link { return callOf(ctx).link }
 func userOf(ctx context.Context) string {
 	name, _, _ := (&http.Request{Header: callOf(ctx).header}).BasicAuth()
 	return name
-}
-
-// keepaliveInterval is how much silence the caller of a stream puts up with.
-func keepaliveInterval(ctx context.Context) time.Duration {
-	seconds, err := strconv.ParseUint(callOf(ctx).header.Get("Keepalive-Ping-Interval"), 10, 16)
-	if err != nil || seconds == 0 {
-		return defaultKeepalive
-	}
-	return time.Duration(seconds) * time.Second
 }
 
 // serveAgent serves a request for agentPort. The port itself is never proxied.

@@ -81,6 +81,7 @@ func New(config Config) *Gateway {
 		writeError(w, failure(http.StatusNotFound, "a sandbox does not serve %s %.200q", r.Method, r.URL.Path))
 	})
 	g.mountProcesses()
+	g.mountFiles()
 	return g
 }
 

@@ -57,9 +57,15 @@ type position struct {
 // a call with that key, and keep-alives between them.
 func followProcess(ctx context.Context, key string, open openEvents, send sendEvent) error {
 	l := linkOf(ctx)
-	kept := &keptAlive{send: send, interval: keepaliveInterval(ctx)}
+	kept := keepAlive(ctx, send, &hutchv1.ProcessEvent{Event: &hutchv1.ProcessEvent_Keepalive{Keepalive: &hutchv1.ProcessKeepalive{}}})
 	defer kept.stop()
-	s := &processStream{link: l, agent: processesOf(l), key: key, open: open, send: kept.sendEvent}
+	s := &processStream{link: l, agent: processesOf(l), key: key, open: open, send: func(event *hutchv1.ProcessEvent) error {
+		if event.GetExit() == nil {
+			return kept.send(event)
+		}
+		kept.stop()
+		return send(event)
+	}}
 
 	broken := outage{link: l}
 	for {
@@ -190,39 +196,4 @@ func (s *processStream) setPosition(at position) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.at = at
-}
-
-// keptAlive fills the silences that follow a stream's first event.
-type keptAlive struct {
-	send     sendEvent
-	interval time.Duration
-
-	mu      sync.Mutex
-	timer   *time.Timer
-	stopped bool
-}
-
-func (k *keptAlive) sendEvent(event *hutchv1.ProcessEvent) error {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.stopped {
-		return nil
-	}
-	if k.timer == nil {
-		k.timer = time.AfterFunc(k.interval, func() {
-			_ = k.sendEvent(&hutchv1.ProcessEvent{Event: &hutchv1.ProcessEvent_Keepalive{Keepalive: &hutchv1.ProcessKeepalive{}}})
-		})
-	}
-	defer k.timer.Reset(k.interval)
-	k.stopped = event.GetExit() != nil
-	return k.send(event)
-}
-
-func (k *keptAlive) stop() {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.stopped = true
-	if k.timer != nil {
-		k.timer.Stop()
-	}
 }

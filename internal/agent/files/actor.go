@@ -1,0 +1,147 @@
+package files
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"runtime"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"hutch/internal/agent/account"
+	"hutch/internal/agent/child"
+)
+
+const sudoPatience = 20 * time.Second
+
+// An actor does one goroutine's file operations with an account's rights.
+type actor struct {
+	*account.Account
+	canSudo func(*account.Account) bool
+	// acting is whether the goroutine is locked to a thread that has the account's ids.
+	acting bool
+	// asked is whether sudo was tried, and elevated whether it worked.
+	asked, elevated bool
+}
+
+func (s *service) actAs(who *account.Account) *actor {
+	return &actor{Account: who, canSudo: s.canSudo}
+}
+
+// do runs op as the account. If that is refused and the account could have used
+// sudo, it runs op again with root's powers, but still under the account's ids, so
+// that what it makes is the account's.
+func (a *actor) do(op func() error) error {
+	if a.UID == 0 && a.GID == 0 {
+		return op()
+	}
+	if err := a.act(); err != nil {
+		return err
+	}
+	err := op()
+	if !errors.Is(err, fs.ErrPermission) || a.asked {
+		return err
+	}
+	// This thread has no right to start a process as anyone, so another does.
+	answer := make(chan bool)
+	go func() { answer <- a.canSudo(a.Account) }()
+	if a.asked, a.elevated = true, <-answer; !a.elevated {
+		return err
+	}
+	if err := raiseCapabilities(); err != nil {
+		return err
+	}
+	return op()
+}
+
+func (a *actor) act() error {
+	if a.acting {
+		return nil
+	}
+	runtime.LockOSThread()
+	a.acting = true
+	// The real ids change too: with the file system's alone, the thread could
+	// still look into root's processes through /proc. The saved ones are the way back.
+	err := errors.Join(setGroups(a.Groups), setIDs(unix.SYS_SETRESGID, a.GID), setIDs(unix.SYS_SETRESUID, a.UID))
+	if err == nil && a.elevated {
+		err = raiseCapabilities()
+	}
+	if err != nil {
+		a.rest()
+	}
+	return err
+}
+
+// rest gives the thread back, until the next operation. A goroutine that is locked
+// to its thread is slow to wake, so an actor also rests before a long transfer.
+func (a *actor) rest() {
+	if !a.acting {
+		return
+	}
+	if err := errors.Join(setIDs(unix.SYS_SETRESUID, 0), setIDs(unix.SYS_SETRESGID, 0), setGroups(nil)); err != nil {
+		panic(err) // leaves the thread locked, so that it ends with the goroutine
+	}
+	a.acting = false
+	runtime.UnlockOSThread()
+}
+
+// The library's forms of these calls change every thread.
+
+func setIDs(call uintptr, id uint32) error {
+	if _, _, errno := unix.RawSyscall(call, uintptr(id), uintptr(id), 0); errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+func setGroups(groups []uint32) error {
+	//nolint:gosec // The kernel reads len(groups) ids from the slice.
+	if _, _, errno := unix.RawSyscall(unix.SYS_SETGROUPS, uintptr(len(groups)), uintptr(unsafe.Pointer(unsafe.SliceData(groups))), 0); errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+func raiseCapabilities() error {
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	var sets [2]unix.CapUserData
+	if err := unix.Capget(&header, &sets[0]); err != nil {
+		return err
+	}
+	sets[0].Effective, sets[1].Effective = sets[0].Permitted, sets[1].Permitted
+	return unix.Capset(&header, &sets[0])
+}
+
+// canSudo asks sudo itself for a root shell, which a rule for some one command
+// does not grant. Nothing is remembered, because the rules can change at any time.
+func canSudo(who *account.Account) bool {
+	const sudo = "/usr/bin/sudo"
+	// Only a program that root has trusted can vouch for anyone.
+	var stat unix.Stat_t
+	if unix.Stat(sudo, &stat) != nil || stat.Uid != 0 || stat.Mode&unix.S_ISUID == 0 {
+		return false
+	}
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return false
+	}
+	defer null.Close()
+	pid, exited, err := child.Start(sudo, []string{"sudo", "-n", "-k", "-u", "root", "/bin/sh", "-c", ":"}, &syscall.ProcAttr{
+		Dir:   "/",
+		Files: []uintptr{null.Fd(), null.Fd(), null.Fd()},
+		Sys:   &syscall.SysProcAttr{Credential: who.Credential(), Setsid: true},
+	})
+	if err != nil {
+		return false
+	}
+	select {
+	case status := <-exited:
+		return status.Exited() && status.ExitStatus() == 0
+	case <-time.After(sudoPatience):
+		_ = unix.Kill(-pid, unix.SIGKILL)
+		return false
+	}
+}

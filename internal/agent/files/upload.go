@@ -1,0 +1,176 @@
+package files
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+	"sync"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/encoding/protodelim"
+
+	"hutch/internal/gen/guestv1"
+	"hutch/internal/gen/hutchv1"
+)
+
+// maxUploadPaths bounds the reply to one upload.
+const maxUploadPaths = 16 << 20
+
+var uploadReaders = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 64<<10) }}
+
+// serveUpload speaks the protocol of spec/upload.proto.
+func (s *service) serveUpload(w http.ResponseWriter, r *http.Request) {
+	body := uploadReaders.Get().(*bufio.Reader)
+	defer uploadReaders.Put(body)
+	body.Reset(r.Body)
+	paths, err := s.upload(body)
+	if err != nil {
+		// Closing on a sender would reset the connection, and lose the reason with it.
+		control := http.NewResponseController(w)
+		_ = control.EnableFullDuplex()
+		_ = errorWriter.Write(w, r, err)
+		_ = control.Flush()
+		_, _ = io.Copy(io.Discard, r.Body)
+		return
+	}
+	w.Header().Set("Content-Type", "application/octet-stream")
+	w.Header().Set("Content-Length", strconv.Itoa(len(paths)))
+	_, _ = w.Write(paths)
+}
+
+func (s *service) upload(body *bufio.Reader) (paths []byte, err error) {
+	var header guestv1.UploadHeader
+	if err := protodelim.UnmarshalFrom(body, &header); err != nil {
+		return nil, incomplete(err)
+	}
+	who, _, err := s.begin(string(header.GetUser()), "")
+	if err != nil {
+		return nil, err
+	}
+	defer who.rest()
+	buffer := chunks.Get().(*[chunkSize]byte)
+	defer chunks.Put(buffer)
+	u := &upload{body: body, buffer: buffer[:]}
+	seen := map[string]bool{}
+	for {
+		if _, err := body.Peek(1); errors.Is(err, io.EOF) {
+			return paths, nil
+		}
+		if err := u.next(); err != nil {
+			return nil, err
+		}
+		path, err := who.Resolve(string(u.chunk.GetPath()))
+		if err != nil {
+			return nil, err
+		}
+		if seen[path] {
+			return nil, failure(connect.CodeInvalidArgument, "the upload names '%s' more than once", path)
+		}
+		seen[path] = true
+		if paths = append(append(paths, path...), 0); len(paths) > maxUploadPaths {
+			return nil, failure(connect.CodeInvalidArgument, "the paths of one upload may come to %d bytes at most", maxUploadPaths)
+		}
+		if err := u.store(who, path, header.GetMetadata()); err != nil {
+			return nil, explain(err, "write", path)
+		}
+	}
+}
+
+// An upload is at one chunk of its body.
+type upload struct {
+	body   *bufio.Reader
+	buffer []byte
+	chunk  guestv1.UploadChunk
+	data   []byte
+}
+
+func (u *upload) next() error {
+	if err := protodelim.UnmarshalFrom(u.body, &u.chunk); err != nil {
+		return incomplete(err)
+	}
+	if u.chunk.GetSize() > chunkSize {
+		return incomplete(bufio.ErrTooLong)
+	}
+	u.data = u.buffer[:u.chunk.GetSize()]
+	if _, err := io.ReadFull(u.body, u.data); err != nil {
+		return incomplete(err)
+	}
+	return nil
+}
+
+func incomplete(err error) error {
+	return failure(connect.CodeInvalidArgument, "the upload is incomplete: %v", err)
+}
+
+// store writes the file that begins with the current chunk.
+func (u *upload) store(who *actor, path string, metadata map[string]string) error {
+	file, err := who.newDraft(path, metadata, u.chunk.GetLast())
+	if err != nil {
+		return err
+	}
+	defer file.discard()
+	for {
+		if _, err := file.Write(u.data); err != nil {
+			return err
+		}
+		if u.chunk.GetLast() {
+			return file.commit()
+		}
+		if !file.special {
+			who.rest()
+		}
+		if err := u.next(); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *service) Compose(ctx context.Context, req *hutchv1.ComposeRequest) (*hutchv1.ComposeResponse, error) {
+	who, path, err := s.begin(req.GetUser(), req.GetDestination())
+	if err != nil {
+		return nil, err
+	}
+	defer who.rest()
+	if len(req.GetSources()) == 0 || req.GetDestination() == "" {
+		return nil, failure(connect.CodeInvalidArgument, "composing needs a destination and at least one source")
+	}
+	names := s.accounts.Names()
+	file, err := who.newDraft(path, nil, false)
+	if err != nil {
+		return nil, explain(err, "write", path)
+	}
+	defer file.discard()
+	for _, name := range req.GetSources() {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		if err := file.append(name); err != nil {
+			return nil, explain(err, "write", path)
+		}
+	}
+	if err := file.commit(); err != nil {
+		return nil, explain(err, "write", path)
+	}
+	entry, err := who.describe(path, names)
+	return &hutchv1.ComposeResponse{Entry: entry}, explain(err, "stat", path)
+}
+
+func (d *draft) append(name string) error {
+	path, err := d.who.Resolve(name)
+	if err != nil {
+		return err
+	}
+	from, err := d.who.openSource(path)
+	if err != nil {
+		return err
+	}
+	file := from.steady()
+	defer file.Close()
+	buffer := chunks.Get().(*[chunkSize]byte)
+	defer chunks.Put(buffer)
+	_, err = io.CopyBuffer(d.descriptor, file.toEnd(), buffer[:])
+	return err
+}
