@@ -95,6 +95,14 @@ func (c *Control) start(ctx context.Context, sb *sandbox.Sandbox, request *nodev
 	} else if err != nil {
 		return c.abandonStart(ctx, sb, nodeError("the sandbox could not be started", err))
 	}
+	switch {
+	case sb.Phase == sandbox.Starting:
+		c.note(ctx, sb.ID, "info", "The sandbox started.")
+	case sb.Origin.Reboot:
+		c.note(ctx, sb.ID, "info", "The sandbox rebooted on its saved files.")
+	default:
+		c.note(ctx, sb.ID, "info", "The sandbox resumed.")
+	}
 	return c.commit(ctx, sb, func(next *sandbox.Sandbox) {
 		if sb.Suspension == "" {
 			next.StartedAt = store.Now()
@@ -136,6 +144,11 @@ func (c *Control) finishSave(ctx context.Context, sb *sandbox.Sandbox) (*sandbox
 	}
 	if err != nil {
 		return c.abandonSave(ctx, sb, err)
+	}
+	if sb.Pending.Memory {
+		c.note(ctx, sb.ID, "info", "The sandbox was paused with its memory.")
+	} else {
+		c.note(ctx, sb.ID, "info", "The sandbox was paused with its files only.")
 	}
 	return c.commit(ctx, sb, func(next *sandbox.Sandbox) {
 		next.Phase, next.PausedAt = sandbox.Stopping, store.Now()
