@@ -15,7 +15,7 @@ build:
 	go build -ldflags='-s -w' -o bin/ ./cmd/...
 
 run: setup-server build
-	$(AS_ROOT) bin/hutch serve
+	$(AS_ROOT) bin/hutch serve $(ARGS)
 
 test: setup-tests setup-clients images
 	$(GO_TEST) -timeout=20m ./...

@@ -43,11 +43,14 @@ type limitFlags struct {
 	MaxMessageMiB      uint32 `name:"max-message-mib" default:"4" help:"The largest request message to a sandbox."`
 	MaxUploadMiB       uint32 `name:"max-upload-mib" default:"1024" help:"The largest uploaded file."`
 	MaxSandboxRequests uint32 `default:"1024" help:"The most requests and streams open to one sandbox."`
+	MaxSandboxTasks    uint32 `default:"2048" help:"The most processes and threads in one sandbox."`
+	MemoryReserveMiB   uint32 `name:"memory-reserve-mib" default:"512" help:"Memory that sandboxes must leave to the host."`
+	DiskReserveMiB     uint32 `name:"disk-reserve-mib" default:"1024" help:"Disk space that sandboxes must leave to the host."`
 }
 
 func (c *serveCommand) Validate() error {
-	if l := c.Limits; min(l.MaxBodyMiB, l.MaxMessageMiB, l.MaxUploadMiB, l.MaxSandboxRequests) == 0 {
-		return errors.New("a --max- limit cannot be zero")
+	if l := c.Limits; min(l.MaxBodyMiB, l.MaxMessageMiB, l.MaxUploadMiB, l.MaxSandboxRequests, l.MaxSandboxTasks, l.MemoryReserveMiB, l.DiskReserveMiB) == 0 {
+		return errors.New("a limit or a reserve cannot be zero")
 	}
 	return nil
 }

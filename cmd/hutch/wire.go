@@ -119,7 +119,14 @@ func (s *server) openNode(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.node, err = node.Open(ctx, node.Config{Dir: dir, ProgramDir: filepath.Dir(program), PoolSize: int(s.flags.PoolSize)})
+	s.node, err = node.Open(ctx, node.Config{
+		Dir:           dir,
+		ProgramDir:    filepath.Dir(program),
+		PoolSize:      int(s.flags.PoolSize),
+		MaxTasks:      int(s.flags.Limits.MaxSandboxTasks),
+		MemoryReserve: int64(s.flags.Limits.MemoryReserveMiB) << 20,
+		DiskReserve:   int64(s.flags.Limits.DiskReserveMiB) << 20,
+	})
 	if err != nil {
 		return err
 	}
