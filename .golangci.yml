@@ -41,7 +41,7 @@ linters:
             - "**/internal/gateway/**"
             - "**/internal/dashboard/**"
             - "!$test"
-          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/auth, hutch/internal/control, hutch/internal/template]
+          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/auth, hutch/internal/secret, hutch/internal/control, hutch/internal/template]
           deny: &internal
             - pkg: hutch/internal
               desc: see the layout in docs/architecture.md

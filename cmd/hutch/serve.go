@@ -36,6 +36,7 @@ type serveCommand struct {
 	Limits limitFlags `embed:"" group:"Limits"`
 
 	Templates templateFlags `embed:"" group:"Templates"`
+	Network   networkFlags  `embed:"" group:"Network"`
 }
 
 type limitFlags struct {

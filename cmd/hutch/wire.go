@@ -17,6 +17,7 @@ import (
 	"hutch/internal/datadir"
 	"hutch/internal/gateway"
 	"hutch/internal/node"
+	"hutch/internal/secret"
 	"hutch/internal/store"
 	"hutch/internal/template"
 )
@@ -27,11 +28,12 @@ type server struct {
 	dir     *datadir.Owned
 	address datadir.Address
 
-	master  *auth.Master
-	store   *store.Store
-	teams   *auth.Teams
-	node    *node.Node
-	control *control.Control
+	master   *auth.Master
+	store    *store.Store
+	teams    *auth.Teams
+	policies control.Policies
+	node     *node.Node
+	control  *control.Control
 
 	templates *template.Service
 
@@ -44,7 +46,7 @@ type server struct {
 
 // open returns the handler of the one port. Call close even if it fails.
 func (s *server) open(ctx context.Context) (http.Handler, error) {
-	for _, step := range []func(context.Context) error{s.openStore, s.openAuth, s.openNode, s.openControl, s.openTemplates} {
+	for _, step := range []func(context.Context) error{s.openStore, s.openAuth, s.openSecrets, s.openNode, s.openControl, s.openTemplates} {
 		if err := step(ctx); err != nil {
 			return nil, err
 		}
@@ -59,6 +61,7 @@ func (s *server) open(ctx context.Context) (http.Handler, error) {
 		Ready:   s.checkReady,
 	})
 	rest.ServeTemplates(s.templates)
+	rest.ServeNetwork(s.policies.Vault, s.policies.Issuer)
 	return gateway.New(gateway.Config{
 		Sandboxes: gateway.Control(s.control),
 		Master:    s.master,
@@ -110,6 +113,12 @@ func (s *server) openAuth(ctx context.Context) error {
 	return s.dir.KeepAPIKey(key)
 }
 
+func (s *server) openSecrets(context.Context) (err error) {
+	s.policies.Vault = secret.NewVault(s.store, s.master.SecretsKey())
+	s.policies.Issuer, err = s.flags.Network.issuer(s.address.URL)
+	return err
+}
+
 func (s *server) openNode(ctx context.Context) error {
 	program, err := os.Executable()
 	if err != nil {
@@ -126,6 +135,7 @@ func (s *server) openNode(ctx context.Context) error {
 		MaxTasks:      int(s.flags.Limits.MaxSandboxTasks),
 		MemoryReserve: int64(s.flags.Limits.MemoryReserveMiB) << 20,
 		DiskReserve:   int64(s.flags.Limits.DiskReserveMiB) << 20,
+		Network:       s.flags.Network.config(),
 	})
 	if err != nil {
 		return err
@@ -135,7 +145,7 @@ func (s *server) openNode(ctx context.Context) error {
 }
 
 func (s *server) openControl(ctx context.Context) (err error) {
-	s.control, err = control.Open(ctx, control.Config{Store: s.store, Node: s.node})
+	s.control, err = control.Open(ctx, control.Config{Store: s.store, Node: s.node, Policy: s.policies.For})
 	if err != nil {
 		return err
 	}

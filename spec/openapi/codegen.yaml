@@ -4,6 +4,7 @@ generate:
   models: true
   std-http-server: true
 output-options:
+  skip-prune: true
   name-normalizer: ToCamelCaseWithInitialisms
   prefer-skip-optional-pointer-on-container-types: true
 compatibility:
