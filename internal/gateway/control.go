@@ -3,8 +3,10 @@ package gateway
 import (
 	"context"
 	"errors"
+	"time"
 
 	"hutch/internal/control"
+	"hutch/internal/gen/nodev1"
 	"hutch/internal/sandbox"
 )
 
@@ -36,4 +38,8 @@ func (c controlled) Running() []Route {
 		routes[i] = route
 	}
 	return routes
+}
+
+func (c controlled) Usage(ctx context.Context, s *sandbox.Sandbox, since time.Time) ([]*nodev1.Sample, error) {
+	return c.control.Metrics(ctx, s.TeamID, s.ID, since, time.Time{})
 }

@@ -14,10 +14,12 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"connectrpc.com/connect"
 
 	"hutch/internal/auth"
+	"hutch/internal/gen/nodev1"
 	"hutch/internal/sandbox"
 )
 
@@ -33,6 +35,8 @@ type Sandboxes interface {
 	Route(ctx context.Context, id string, mayWake func(*sandbox.Sandbox) error) (Route, error)
 	// Running lists the sandboxes that run now, from memory.
 	Running() []Route
+	// Usage gives a sandbox's samples from a time on, oldest first.
+	Usage(ctx context.Context, s *sandbox.Sandbox, since time.Time) ([]*nodev1.Sample, error)
 }
 
 // Route is the way to one run of a sandbox. Routes to the same run are equal.
@@ -74,12 +78,10 @@ func New(config Config) *Gateway {
 		misses:    newMissLimiter(),
 	}
 	g.rpcOptions = rpcOptions(g.limits.MessageBytes)
-	g.mux.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) {
-		w.WriteHeader(http.StatusNoContent)
-	})
 	g.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		writeError(w, failure(http.StatusNotFound, "a sandbox does not serve %s %.200q", r.Method, r.URL.Path))
 	})
+	g.mountStatus()
 	g.mountProcesses()
 	g.mountFiles()
 	return g
