@@ -55,6 +55,7 @@ func Prepare() error {
 	calls, _ := kernel.LookupSyscallTable(abi.Linux, arch.Host)
 	limitTasks(calls, limits.Tasks)
 	limitMemory(calls, limits.MemoryBytes)
+	reportCutConnections(calls)
 	calls.Init()
 	return nil
 }
