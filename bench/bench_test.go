@@ -8,17 +8,19 @@ import (
 	"testing"
 
 	"hutch/test/harness"
+	"hutch/test/internet"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
 func BenchmarkSDK(b *testing.B) {
-	server := harness.Start(b, harness.Options{MemoryMiB: 18 << 10, Pids: 30000})
+	world := internet.Attach(b, "")
+	server := harness.Start(b, harness.Options{MemoryMiB: 18 << 10, Pids: 30000, Args: []string{"--dns", internet.DNS, "--ca-file", world.CAFile}})
 	floor := httptest.NewServer(newReplayer(server))
 	defer floor.Close()
 
 	cmd := server.Command(b, "node", "bench/run.js")
-	cmd.Env = append(cmd.Env, "FLOOR_URL="+floor.URL)
+	cmd.Env = append(cmd.Env, "FLOOR_URL="+floor.URL, "INTERNET_CA="+world.CAFile)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	if err := cmd.Run(); err != nil {
 		b.Fatal(err)
