@@ -2,10 +2,6 @@ package main
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"os"
-	"path/filepath"
 
 	"hutch/internal/node"
 	"hutch/internal/template"
@@ -15,6 +11,7 @@ type templateFlags struct {
 	Cache         imageCacheFlag `embed:""`
 	DebianImage   string         `placeholder:"REF" help:"Make the built-in templates from this OCI image of Debian 13, such as debian:13, instead of with mmdebstrap."`
 	LocalRegistry []string       `placeholder:"HOST:PORT" help:"Let builds pull from this registry, though its address is private or it speaks plain HTTP."`
+	BuildCacheMiB uint32         `name:"build-cache-mib" default:"20480" help:"Disk space for the cached steps of template builds."`
 }
 
 func (s *server) openTemplates(ctx context.Context) error {
@@ -22,15 +19,12 @@ func (s *server) openTemplates(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	version, err := guestVersion()
-	if err != nil {
-		return err
-	}
 	flags := s.flags.Templates
 	images := s.node.Images(node.ImageConfig{CacheDir: flags.Cache.ImageCache, LocalRegistries: flags.LocalRegistry})
 	s.templates, err = template.Open(ctx, template.Config{
 		Store: s.store, Control: s.control, Images: images, UploadDir: uploads,
-		DebianImage: flags.DebianImage, GuestVersion: version, Progress: showProgress,
+		DebianImage: flags.DebianImage, Runtime: s.node.Runtime(), Progress: showProgress,
+		DiskReserve: int64(s.flags.Limits.DiskReserveMiB) << 20, CacheBytes: int64(flags.BuildCacheMiB) << 20,
 	})
 	if err != nil {
 		return err
@@ -40,19 +34,4 @@ func (s *server) openTemplates(ctx context.Context) error {
 		return nil
 	})
 	return nil
-}
-
-// guestVersion is a hash of the programs that run in guests.
-func guestVersion() (string, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return "", err
-	}
-	hash := sha256.New()
-	for _, name := range []string{"hutch-agent", "hutch-interpreter"} {
-		// The node reports a program that is missing.
-		program, _ := os.ReadFile(filepath.Join(filepath.Dir(self), name))
-		hash.Write(program)
-	}
-	return hex.EncodeToString(hash.Sum(nil)), nil
 }

@@ -17,6 +17,39 @@ import (
 
 type templatesCommand struct {
 	Import importCommand `cmd:"" help:"Make a template from a docker save archive, an OCI archive or a root tarball."`
+	Prune  pruneCommand  `cmd:"" help:"Free disk space: remove cached steps, and builds that have no tag."`
+}
+
+type teamFlag struct {
+	APIKey string `placeholder:"KEY" help:"A key of the team to act for (default: the one that hutch env prints)."`
+}
+
+// caller calls the API of the server on dir, for the team.
+func (f teamFlag) caller(ctx context.Context, dir datadir.Dir) (func(method, path string, body, reply any) error, error) {
+	address, err := dir.AwaitServer(ctx)
+	if err == nil && f.APIKey == "" {
+		f.APIKey, err = dir.APIKey()
+	}
+	return func(method, path string, body, reply any) error {
+		return call(ctx, method, address.URL+path, f.APIKey, body, reply)
+	}, err
+}
+
+type pruneCommand struct {
+	Team teamFlag `embed:""`
+}
+
+func (c *pruneCommand) Run(ctx context.Context, dir datadir.Dir) error {
+	send, err := c.Team.caller(ctx, dir)
+	if err != nil {
+		return err
+	}
+	var pruned templatesapi.Pruned
+	if err := send(http.MethodPost, "/templates/prune", nil, &pruned); err != nil {
+		return err
+	}
+	fmt.Printf("Emptied the step cache. Builds removed: %d\n", pruned.Builds)
+	return nil
 }
 
 type importCommand struct {
@@ -24,19 +57,13 @@ type importCommand struct {
 	Archive  *os.File `arg:"" help:"The archive, plain or compressed with gzip, zstd or bzip2; - reads standard input."`
 	CPUs     *int     `name:"cpus" env:"-" placeholder:"N" help:"CPUs of its sandboxes."`
 	MemoryMB *int     `name:"memory-mib" env:"-" placeholder:"N" help:"Memory of its sandboxes."`
-	APIKey   string   `placeholder:"KEY" help:"A key of the team that gets the template (default: the one that hutch env prints)."`
+	Team     teamFlag `embed:""`
 }
 
 func (c *importCommand) Run(ctx context.Context, dir datadir.Dir) error {
-	address, err := dir.AwaitServer(ctx)
-	if err == nil && c.APIKey == "" {
-		c.APIKey, err = dir.APIKey()
-	}
+	send, err := c.Team.caller(ctx, dir)
 	if err != nil {
 		return err
-	}
-	send := func(method, path string, body, reply any) error {
-		return call(ctx, method, address.URL+path, c.APIKey, body, reply)
 	}
 	var build templatesapi.RequestedBuild
 	if err := send(http.MethodPost, "/v3/templates", templatesapi.NewBuild{Name: c.Name, CPUCount: c.CPUs, MemoryMB: c.MemoryMB}, &build); err != nil {

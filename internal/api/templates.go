@@ -167,3 +167,12 @@ func (h templates) RemoveTags(w http.ResponseWriter, r *http.Request) {
 	}
 	w.WriteHeader(http.StatusNoContent)
 }
+
+func (h templates) Prune(w http.ResponseWriter, r *http.Request) {
+	removed, err := h.service.Prune(r.Context(), teamID(r))
+	if err != nil {
+		writeError(w, r, err)
+		return
+	}
+	writeJSON(w, http.StatusOK, templatesapi.Pruned{Builds: removed})
+}

@@ -125,8 +125,9 @@ func (c *Control) teamAllowing(ctx context.Context, id string, timeout time.Dura
 	return team, err
 }
 
-// Warm returns once a create from the build would be quick, and keeps it so.
-func (c *Control) Warm(ctx context.Context, build *sandbox.Build) error {
-	_, err := c.node.Warm(ctx, &nodev1.WarmRequest{Source: sourceOf(build.Source, build.Resources)})
+// Warm returns once a create from the build would be quick. Unless lasting, it
+// stays so only while creates come.
+func (c *Control) Warm(ctx context.Context, build *sandbox.Build, lasting bool) error {
+	_, err := c.node.Warm(ctx, &nodev1.WarmRequest{Source: sourceOf(build.Source, build.Resources), Once: !lasting})
 	return nodeError("the template could not be started", err)
 }

@@ -23,6 +23,16 @@ type File struct {
 	Path string
 	// SHA256 is the hash of its content, in hex.
 	SHA256 string
+	// Size is in bytes.
+	Size int64
+}
+
+func describeFile(path, hash string) (File, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return File{}, err
+	}
+	return File{path, hash, info.Size()}, nil
 }
 
 // WriteFile writes the tree to a new, durable file in dir.
@@ -35,7 +45,7 @@ func (t *Tree) WriteFile(dir string) (File, error) {
 	if err := errors.Join(t.Write(io.MultiWriter(file, hash)), file.Chmod(0o444), file.Sync(), file.Close()); err != nil {
 		return File{}, errors.Join(err, os.Remove(file.Name()))
 	}
-	return File{file.Name(), hex.EncodeToString(hash.Sum(nil))}, nil
+	return describeFile(file.Name(), hex.EncodeToString(hash.Sum(nil)))
 }
 
 // Cached returns the recipe's image from cacheDir, and makes it first if it is
@@ -57,7 +67,7 @@ func Cached(ctx context.Context, cacheDir string, recipe Recipe, progress func(s
 
 	// The directory holds one file, named by its hash.
 	if entries, err := os.ReadDir(dir); err == nil && len(entries) == 1 {
-		return File{filepath.Join(dir, entries[0].Name()), entries[0].Name()}, nil
+		return describeFile(filepath.Join(dir, entries[0].Name()), entries[0].Name())
 	}
 	// Packages' setuid programs lie in here for a while, so it is private.
 	work := dir + ".tmp"
@@ -83,5 +93,5 @@ func Cached(ctx context.Context, cacheDir string, recipe Recipe, progress func(s
 	if err := os.Rename(file.Path, filepath.Join(work, file.SHA256)); err != nil {
 		return File{}, err
 	}
-	return File{filepath.Join(dir, file.SHA256), file.SHA256}, os.Rename(work, dir)
+	return File{filepath.Join(dir, file.SHA256), file.SHA256, file.Size}, os.Rename(work, dir)
 }

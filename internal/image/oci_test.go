@@ -161,3 +161,22 @@ func FuzzImport(f *testing.F) {
 		}
 	})
 }
+
+func TestPlainHTTPMustBeAllowed(t *testing.T) {
+	const host = "10.0.0.1:5000"
+	images := registry.New(registry.Logger(log.New(io.Discard, "", 0)))
+	must(t, remote.Write(name.MustParseReference(host+"/app"), sampleImage(t, platform.Architecture), remote.WithTransport(inProcess(images.ServeHTTP))))
+	source := Remote{Reference: host + "/app", Transport: inProcess(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Scheme == "http" {
+			images.ServeHTTP(w, r)
+		} else {
+			w.WriteHeader(http.StatusBadRequest)
+		}
+	})}
+	if _, err := source.Resolve(t.Context()); err == nil || !strings.Contains(err.Error(), "--local-registry") {
+		t.Errorf("got %v", err)
+	}
+	source.PlainHosts = []string{host}
+	_, err := source.Resolve(t.Context())
+	must(t, err)
+}

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -31,6 +32,23 @@ type Remote struct {
 	Transport http.RoundTripper
 	// PlainHosts are the registries that may speak plain HTTP.
 	PlainHosts []string
+}
+
+// IsListed reports whether an address is among hosts, ignoring the web's two default ports.
+func IsListed(hosts []string, address string) bool {
+	bare := func(s string) string { return strings.TrimSuffix(strings.TrimSuffix(s, ":443"), ":80") }
+	return slices.ContainsFunc(hosts, func(host string) bool { return strings.EqualFold(bare(host), bare(address)) })
+}
+
+// encrypted keeps credentials off plain HTTP, which the library falls back to at
+// any private address.
+type encrypted Remote
+
+func (e encrypted) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.URL.Scheme != "https" && !IsListed(e.PlainHosts, request.URL.Host) {
+		return nil, errors.New("plain HTTP is only for the server's --local-registry")
+	}
+	return e.Transport.RoundTrip(request)
 }
 
 // Resolve returns a reference that names the image by its digest.
@@ -96,7 +114,7 @@ func (refusal) Unwrap() error   { return ErrInvalid }
 
 func (r Remote) get(ctx context.Context) (name.Reference, *remote.Descriptor, error) {
 	ref, err := name.ParseReference(r.Reference)
-	if err == nil && slices.Contains(r.PlainHosts, ref.Context().RegistryStr()) {
+	if err == nil && IsListed(r.PlainHosts, ref.Context().RegistryStr()) {
 		ref, err = name.ParseReference(r.Reference, name.Insecure)
 	}
 	if err != nil {
@@ -106,7 +124,7 @@ func (r Remote) get(ctx context.Context) (name.Reference, *remote.Descriptor, er
 	if err != nil {
 		return nil, nil, r.failed(err)
 	}
-	found, err := remote.Get(ref, remote.WithContext(ctx), remote.WithTransport(r.Transport),
+	found, err := remote.Get(ref, remote.WithContext(ctx), remote.WithTransport(encrypted(r)),
 		remote.WithAuth(credentials), remote.WithPlatform(platform))
 	if err != nil {
 		return nil, nil, r.failed(err)

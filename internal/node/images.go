@@ -3,12 +3,13 @@ package node
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -19,13 +20,14 @@ import (
 	"hutch/internal/blob"
 	"hutch/internal/gen/nodev1"
 	"hutch/internal/image"
+	"hutch/internal/network"
 )
 
 // ImageConfig holds the settings for making images.
 type ImageConfig struct {
 	// CacheDir keeps the images of recipes. Nodes may share it.
 	CacheDir string
-	// LocalRegistries, each host:port, are exempt from the blocks on a guest's
+	// LocalRegistries, each host[:port], are exempt from the blocks on a guest's
 	// traffic and may speak plain HTTP.
 	LocalRegistries []string
 }
@@ -43,16 +45,24 @@ var _ nodev1.ImageServiceClient = (*Images)(nil)
 
 // Images gives the node's image service.
 func (n *Node) Images(config ImageConfig) *Images {
-	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
-		if slices.Contains(config.LocalRegistries, address) {
-			return new(net.Dialer).DialContext(ctx, network, address)
+	dial := func(ctx context.Context, protocol, address string) (net.Conn, error) {
+		if image.IsListed(config.LocalRegistries, address) {
+			return new(net.Dialer).DialContext(ctx, protocol, address)
 		}
-		return nil, errors.New("only the registries named by --local-registry can be reached")
+		conn, err := n.network.DialPublic(ctx, protocol, address)
+		if errors.Is(err, network.ErrBlocked) {
+			err = fmt.Errorf("%w (the server's --local-registry allows a registry there)", err)
+		}
+		return conn, err
 	}
 	return &Images{node: n, config: config, transport: &http.Transport{
-		DialContext: dial, TLSHandshakeTimeout: time.Minute, ResponseHeaderTimeout: time.Minute, IdleConnTimeout: time.Minute,
+		DialContext: dial, TLSClientConfig: &tls.Config{RootCAs: n.network.RootCAs()},
+		TLSHandshakeTimeout: time.Minute, ResponseHeaderTimeout: time.Minute, IdleConnTimeout: time.Minute,
 	}}
 }
+
+// Runtime names this node's own engine and agent.
+func (n *Node) Runtime() string { return n.runtime }
 
 // MakeImage implements nodev1.ImageServiceClient.
 func (s *Images) MakeImage(ctx context.Context, req *nodev1.MakeImageRequest) (*nodev1.MakeImageResponse, error) {
@@ -87,8 +97,11 @@ func (s *Images) make(ctx context.Context, req *nodev1.MakeImageRequest, progres
 	defer tree.Close()
 	if req.GetRun() != nil {
 		r, err := s.node.find(req.GetRun())
-		if err != nil || r.guest.Usage().DiskBytes < req.MinLayerBytes {
-			return made, err
+		if err != nil {
+			return nil, err
+		}
+		if made.SizeBytes = r.guest.Usage().DiskBytes; made.SizeBytes < req.MinLayerBytes {
+			return made, nil
 		}
 		progress("Reading the sandbox's files")
 		if err := s.flatten(ctx, tree, r.guest); err != nil {
@@ -110,6 +123,7 @@ func (s *Images) make(ctx context.Context, req *nodev1.MakeImageRequest, progres
 		return nil, err
 	}
 	defer os.Remove(file.Path)
+	made.SizeBytes = file.Size
 	made.Image, err = blobs.LinkImage(file.Path, file.SHA256)
 	return made, err
 }

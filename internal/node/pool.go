@@ -72,7 +72,11 @@ func (n *Node) Warm(ctx context.Context, req *nodev1.WarmRequest) (*nodev1.WarmR
 	}
 	n.pools.mu.Lock()
 	p := n.pools.of(req.GetSource())
-	p.warmed = true
+	if req.GetOnce() {
+		p.starts = append(p.starts, time.Now())
+	} else {
+		p.warmed = true
+	}
 	n.pools.mu.Unlock()
 	n.addToPool(p, g)
 	n.pools.wakeFiller()

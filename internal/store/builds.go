@@ -46,10 +46,30 @@ func (s *Store) DropOtherBuilds(ctx context.Context, kept *sandbox.Build) error 
 	return err
 }
 
-// CacheStep keeps a stage under a key, which is also its holder.
-func (s *Store) CacheStep(ctx context.Context, key string, stage sandbox.Stage) error {
-	return s.Apply(ctx, Hold(key, stage.Source), statement(`INSERT INTO cached_steps (holder, defaults) VALUES ($1, $2)
-		ON CONFLICT (holder) DO UPDATE SET defaults = excluded.defaults`, key, asJSON{stage.Defaults}))
+// DropUntaggedBuilds removes a team's finished builds that have no tag, other
+// than snapshots, and counts them.
+func (s *Store) DropUntaggedBuilds(ctx context.Context, team string) (int, error) {
+	removed, err := s.exec(ctx, `DELETE FROM builds WHERE status IN ('ready', 'error') AND sandbox_id = ''
+		AND template_id IN (SELECT id FROM templates WHERE team_id = $1) AND id NOT IN (SELECT build_id FROM tags)`, team)
+	return int(removed), err
+}
+
+// CacheStep keeps a stage under a key, which is also its holder. The size is
+// what the step added to the disk.
+func (s *Store) CacheStep(ctx context.Context, key string, stage sandbox.Stage, size int64) error {
+	return s.Apply(ctx, Hold(key, stage.Source), statement(`INSERT INTO cached_steps (holder, defaults, size_bytes) VALUES ($1, $2, $3)
+		ON CONFLICT (holder) DO UPDATE SET defaults = excluded.defaults, size_bytes = excluded.size_bytes`, key, asJSON{stage.Defaults}, size))
+}
+
+// CacheOverflow gives the last use of the newest cached step that does not fit in
+// limit bytes, or sandbox.ErrNotFound. What a build has too costs nothing.
+func (s *Store) CacheOverflow(ctx context.Context, limit int64) (used time.Time, err error) {
+	err = s.row(ctx, `SELECT used_at FROM (
+			SELECT h.used_at, sum(c.size_bytes) OVER (ORDER BY h.used_at DESC) AS total
+			FROM cached_steps c JOIN holds h ON h.holder = c.holder
+			WHERE NOT EXISTS (SELECT 1 FROM builds WHERE state_id = h.state_id) AND h.image NOT IN (SELECT image FROM builds WHERE image <> '')
+		) AS steps WHERE total > $1 ORDER BY used_at DESC LIMIT 1`, limit).Scan(timeAt(&used))
+	return used, err
 }
 
 // CachedStep gives the stage under a key, or sandbox.ErrNotFound, and makes

@@ -3,7 +3,6 @@ package template
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"strconv"
@@ -38,6 +37,8 @@ type builder struct {
 	step  string
 	stage sandbox.Stage
 	force bool
+	// storedBytes is about how much disk the current step has taken.
+	storedBytes int64
 	// guest, if set, has the stage's files and no process of an earlier step.
 	guest *guest
 }
@@ -72,31 +73,6 @@ func (b *builder) build(ctx context.Context, plan Plan) error {
 		}
 	}
 	return b.finalize(ctx, first)
-}
-
-// cached moves on to the stage that follows from this one and the instruction,
-// which it takes from the cache or has produce make.
-func (b *builder) cached(ctx context.Context, title string, instruction any, produce func() error) error {
-	key := cachePrefix + b.team + "/" + digest(b.stage, instruction)
-	if !b.force {
-		next, err := b.Store.CachedStep(ctx, key, b.holder)
-		if err == nil {
-			b.logf("CACHED %s", title)
-			if next.Source != b.stage.Source {
-				b.stopGuest()
-			}
-			b.stage = next
-			return nil
-		}
-		if !errors.Is(err, sandbox.ErrNotFound) {
-			return err
-		}
-	}
-	b.logf("%s", title)
-	if err := produce(); err != nil {
-		return err
-	}
-	return b.Store.CacheStep(ctx, key, b.stage)
 }
 
 // save makes the guest's files the stage's: an image if they have grown to
@@ -148,6 +124,8 @@ func (b *builder) finalize(ctx context.Context, first sandbox.Source) error {
 			if err := b.startUp(ctx, start, ready); err != nil {
 				return err
 			}
+			// An upper bound, which counts only once no build has this state.
+			b.storedBytes = int64(resources.MemoryMiB)<<20 + flattenAtEnd
 			return b.saveState(ctx, true)
 		})
 		if err != nil {

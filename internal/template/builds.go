@@ -96,7 +96,7 @@ func (s *Service) Start(ctx context.Context, team string, record *sandbox.Build,
 	if err := plan.normalize(); err != nil {
 		return err
 	}
-	release, err := s.admit(team)
+	turns, release, err := s.admit(team)
 	if err != nil {
 		return err
 	}
@@ -115,12 +115,12 @@ func (s *Service) Start(ctx context.Context, team string, record *sandbox.Build,
 	}
 	go func() {
 		defer release()
-		s.carryOut(team, record, plan)
+		s.carryOut(team, turns, record, plan)
 	}()
 	return nil
 }
 
-func (s *Service) carryOut(team string, record *sandbox.Build, plan Plan) {
+func (s *Service) carryOut(team string, turns chan struct{}, record *sandbox.Build, plan Plan) {
 	ctx, cancel := context.WithCancelCause(s.ctx)
 	defer cancel(nil)
 	log := &buildLog{store: s.Store, build: record.ID, cancel: cancel}
@@ -128,7 +128,7 @@ func (s *Service) carryOut(team string, record *sandbox.Build, plan Plan) {
 	defer b.close()
 	began := time.Now()
 
-	if err := b.buildInTurn(ctx, plan); err != nil {
+	if err := b.buildInTurn(ctx, turns, plan); err != nil {
 		record.Status, record.FailedStep, record.Failure = sandbox.BuildFailed, b.step, err.Error()
 		record.Source = sandbox.Source{}
 		b.log(slog.LevelError, "Build failed at step "+b.step+": "+record.Failure)
@@ -141,17 +141,23 @@ func (s *Service) carryOut(team string, record *sandbox.Build, plan Plan) {
 	if err != nil && !errors.Is(err, sandbox.ErrConflict) {
 		slog.Error("cannot record the end of a build", "build", record.ID, "error", err)
 	}
+	if err == nil && record.Status == sandbox.BuildReady {
+		// A create usually follows, and would report a failure here itself.
+		_ = s.Control.Warm(ctx, record, false)
+	}
 }
 
-func (b *builder) buildInTurn(ctx context.Context, plan Plan) error {
-	if len(b.turns) == cap(b.turns) {
-		b.logf("Waiting for one of %d other builds to finish", cap(b.turns))
-	}
-	select {
-	case b.turns <- struct{}{}:
-		defer func() { <-b.turns }()
-	case <-ctx.Done():
-		return context.Cause(ctx)
+func (b *builder) buildInTurn(ctx context.Context, teamTurns chan struct{}, plan Plan) error {
+	for _, turns := range []chan struct{}{teamTurns, b.turns} {
+		if len(turns) == cap(turns) {
+			b.logf("Waiting for one of %d other builds to finish", cap(turns))
+		}
+		select {
+		case turns <- struct{}{}:
+			defer func() { <-turns }()
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, buildTimeout, invalid("the build took more than %s", buildTimeout))
 	defer cancel()

@@ -115,20 +115,20 @@ func (s *Service) WarmUp(ctx context.Context) error {
 			})
 		}
 	}
-	return s.Control.Warm(ctx, base)
+	return s.Control.Warm(ctx, base, true)
 }
 
 // buildID follows from all that the template is made of.
 func (s *Service) buildID(t builtin) string {
 	recipe, programs := t.recipe(), ""
 	if t.start != "" {
-		programs = s.GuestVersion // its saved memory holds them
+		programs = s.Runtime // its saved memory holds them
 	}
 	return uuid.NewSHA1(uuid.Nil, []byte(digest(t.name, recipe.Packages, recipe.Script, t.start, t.ready, s.DebianImage, programs))).String()
 }
 
 func (s *Service) makeBuiltin(t builtin) error {
-	release, err := s.admit("")
+	_, release, err := s.admit("")
 	if err != nil {
 		return err
 	}

@@ -24,6 +24,8 @@ type Plan struct {
 	Template string
 	// Archive is the hash of an upload.
 	Archive string
+	// builtin stands in for an Image that is one of E2B's own.
+	builtin string
 
 	Steps        []Step
 	Start, Ready string
@@ -44,8 +46,10 @@ type Step struct {
 // stepArgs are the least and most arguments of each type of step.
 var stepArgs = map[string][2]int{"RUN": {1, 2}, "COPY": {2, 4}, "ENV": {2, 2000}, "WORKDIR": {1, 1}, "USER": {1, 1}}
 
-// sdkBaseImage matches the image that the SDKs begin from by default.
-var sdkBaseImage = regexp.MustCompile(`^((index\.)?docker\.io/)?e2bdev/base(:latest)?$`)
+// e2bImage matches the images behind E2B's own templates, the SDKs' default among them.
+var e2bImage = regexp.MustCompile(`^(?:(?:index\.)?docker\.io/)?e2bdev/([a-z-]+)(?::latest)?$`)
+
+var builtinForImage = map[string]string{"base": Base, "code-interpreter": "code-interpreter-v1"}
 
 func (s Step) arg(i int) string {
 	if i < len(s.Args) {
@@ -67,7 +71,10 @@ func (p *Plan) normalize() error {
 	}
 	if p.Image != nil {
 		p.Image.Reference = strings.TrimSpace(p.Image.Reference)
-		if p.Image.Reference == "" || sdkBaseImage.MatchString(p.Image.Reference) {
+		if m := e2bImage.FindStringSubmatch(p.Image.Reference); m != nil {
+			p.builtin = builtinForImage[m[1]]
+		}
+		if p.Image.Reference == "" || p.builtin != "" {
 			p.Image = nil
 		}
 	}

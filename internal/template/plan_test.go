@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"hutch/internal/gen/nodev1"
 )
 
 var sampleEnv = map[string]string{"A": "a", "EMPTY": "", "REF": "$A", "BIG": strings.Repeat("x", 100<<10)}
@@ -71,4 +73,15 @@ func TestOutputGivesTheSameLinesHoweverItIsCut(t *testing.T) {
 			t.Fatal("the lines differ")
 		}
 	})
+}
+
+func TestE2BImagesMeanBuiltins(t *testing.T) {
+	for reference, want := range map[string]string{
+		"e2bdev/base": Base, "docker.io/e2bdev/code-interpreter:latest\r": "code-interpreter-v1", "e2bdev/desktop": "", "example.com/e2bdev/base": "",
+	} {
+		plan := Plan{Image: &nodev1.RegistryImage{Reference: reference}}
+		if err := plan.normalize(); err != nil || plan.builtin != want || (plan.Image == nil) != (want != "") {
+			t.Errorf("%q gives %+v, %v", reference, plan, err)
+		}
+	}
 }

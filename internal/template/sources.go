@@ -1,9 +1,11 @@
 package template
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"os"
 	"strings"
 	"time"
 
@@ -22,14 +24,17 @@ const (
 func (b *builder) begin(ctx context.Context, plan Plan) error {
 	switch {
 	case plan.Image != nil:
-		return b.fromImage(ctx, plan.Image)
+		if err := b.fromImage(ctx, plan.Image); err != nil {
+			return err
+		}
+		return b.provision(ctx)
 	case plan.Archive != "":
-		return b.cached(ctx, "FROM the uploaded archive", plan.Archive, func() error { return b.fromArchive(ctx, plan.Archive) })
+		return b.fromArchive(ctx, plan.Archive)
 	case plan.Template != "":
 		return b.fromTemplate(ctx, b.team, plan.Template)
 	}
 	// The built-in one, even if the team has a template of that name.
-	return b.fromTemplate(ctx, "", Base)
+	return b.fromTemplate(ctx, "", cmp.Or(plan.builtin, Base))
 }
 
 func (b *builder) fromTemplate(ctx context.Context, team, reference string) error {
@@ -61,12 +66,15 @@ func (b *builder) fromImage(ctx context.Context, image *nodev1.RegistryImage) er
 	})
 }
 
+// fromArchive consumes the upload, which is large and is made for one build.
 func (b *builder) fromArchive(ctx context.Context, hash string) error {
+	b.logf("FROM the uploaded archive")
 	upload, err := b.openUpload(b.team, hash)
 	if err != nil {
 		return err
 	}
 	defer upload.Close()
+	defer os.Remove(upload.Name())
 	request := &nodev1.StageArchiveRequest{Job: sandbox.NewID()}
 	for chunk := make([]byte, chunkSize); ; request.Offset += int64(len(request.Data)) {
 		n, err := upload.Read(chunk)
@@ -98,6 +106,7 @@ func (b *builder) makeImage(ctx context.Context, request *nodev1.MakeImageReques
 	made, err := b.Images.MakeImage(ctx, request)
 	stop()
 	<-stopped
+	b.storedBytes = made.GetSizeBytes()
 	if err != nil || made.Image == "" {
 		return plainError(err)
 	}

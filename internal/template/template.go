@@ -13,7 +13,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"strings"
 	"sync"
@@ -28,14 +27,10 @@ import (
 )
 
 const (
-	// Builds beyond maxRunning wait their turn.
-	maxRunning = 4
+	// Builds beyond these wait their turn.
+	maxRunning, maxRunningPerTeam = 12, 4
 	// maxPerTeam counts a team's running and waiting builds.
 	maxPerTeam = 100
-	// keepUnused is how long cached steps and uploads outlive their last use.
-	keepUnused = 7 * 24 * time.Hour
-
-	cachePrefix = "cache/"
 )
 
 var errStopped = sandbox.Errorf(sandbox.ErrUnavailable, "the server stopped during the build")
@@ -50,8 +45,12 @@ type Config struct {
 	// DebianImage, if set, is an OCI image of Debian 13 to make the built-in
 	// templates from, in place of mmdebstrap.
 	DebianImage string
-	// GuestVersion changes with the programs that run in guests.
-	GuestVersion string
+	// DiskReserve is the bytes that uploads leave free.
+	DiskReserve int64
+	// CacheBytes bounds the cached steps that no build has.
+	CacheBytes int64
+	// Runtime changes with the engine and the programs that run in guests.
+	Runtime string
 	// Progress shows that a built-in template is being made. It returns a
 	// function to tell of each stage, and one to call at the end.
 	Progress func(name string) (update func(stage string), done func())
@@ -68,9 +67,15 @@ type Service struct {
 	ctx  context.Context
 	stop context.CancelCauseFunc
 
-	mu     sync.Mutex
-	active map[string]int // builds by team
-	work   sync.WaitGroup
+	mu    sync.Mutex
+	teams map[string]*teamBuilds
+	work  sync.WaitGroup
+}
+
+// teamBuilds are a team's builds on this server.
+type teamBuilds struct {
+	admitted int
+	turns    chan struct{}
 }
 
 // Open fails the builds that an earlier process left unfinished, and has control
@@ -82,14 +87,14 @@ func Open(ctx context.Context, config Config) (*Service, error) {
 	}
 	s := &Service{
 		Config: config, holderPrefix: "build/" + digest(host, config.UploadDir) + "/",
-		turns: make(chan struct{}, maxRunning), active: map[string]int{},
+		turns: make(chan struct{}, maxRunning), teams: map[string]*teamBuilds{},
 	}
 	s.ctx, s.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	if err := s.failUnfinished(ctx); err != nil {
 		return nil, err
 	}
 	s.Control.OnMissingTemplate(s.provide)
-	s.work.Go(s.prune)
+	s.work.Go(s.expire)
 	return s, nil
 }
 
@@ -102,20 +107,24 @@ func (s *Service) Close() {
 }
 
 // admit counts a team's build until release is called. Close waits for that.
-func (s *Service) admit(team string) (release func(), err error) {
+func (s *Service) admit(team string) (turns chan struct{}, release func(), err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ctx.Err() != nil {
-		return nil, errStopped
+		return nil, nil, errStopped
 	}
-	if s.active[team] >= maxPerTeam {
-		return nil, sandbox.Errorf(sandbox.ErrQuota, "the team has %d builds under way already", maxPerTeam)
+	if s.teams[team] == nil {
+		s.teams[team] = &teamBuilds{turns: make(chan struct{}, maxRunningPerTeam)}
 	}
-	s.active[team]++
+	builds := s.teams[team]
+	if builds.admitted >= maxPerTeam {
+		return nil, nil, sandbox.Errorf(sandbox.ErrQuota, "the team has %d builds under way already", maxPerTeam)
+	}
+	builds.admitted++
 	s.work.Add(1)
-	return func() {
+	return builds.turns, func() {
 		s.mu.Lock()
-		s.active[team]--
+		builds.admitted--
 		s.mu.Unlock()
 		s.work.Done()
 	}, nil
@@ -140,19 +149,6 @@ func (s *Service) failUnfinished(ctx context.Context) error {
 		}
 	}
 	return s.Store.Release(ctx, s.holderPrefix, time.Now())
-}
-
-// prune drops cached steps and uploads that have gone unused, until Close.
-func (s *Service) prune() {
-	for {
-		since := time.Now().Add(-keepUnused)
-		if err := errors.Join(s.Store.Release(s.ctx, cachePrefix, since), s.pruneUploads(since)); err != nil && s.ctx.Err() == nil {
-			slog.Warn("cannot prune the build cache", "error", err)
-		}
-		if pause(s.ctx, time.Hour) != nil {
-			return
-		}
-	}
 }
 
 func pause(ctx context.Context, d time.Duration) error {

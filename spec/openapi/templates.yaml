@@ -160,6 +160,15 @@ paths:
       responses:
         "204": {description: They are gone.}
 
+  /templates/prune:
+    post:
+      operationId: prune
+      summary: Remove the team's cached steps, and its finished builds that have no tag. Hutch's own.
+      responses:
+        "200":
+          description: They are gone.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Pruned"}}}
+
   /templates/{templateID}/tags:
     get:
       operationId: listTags
@@ -341,6 +350,12 @@ components:
       required: [names]
       properties:
         names: {$ref: "#/components/schemas/Texts"}
+
+    Pruned:
+      type: object
+      required: [builds]
+      properties:
+        builds: {type: integer, description: How many were removed.}
 
     Found:
       type: object

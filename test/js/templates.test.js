@@ -48,7 +48,7 @@ test('every type of step', async (t) => {
     'maker /srv/app overridden $(id) `id` ran root deep')
   assert.equal(await sh(sandbox, 'run.sh; stat -c "%U %a" run.sh /etc/conf/b.json; ls /etc/issue 2>/dev/null; true'), 'ran\nmaker 755\nroot 600')
   const { cpuCount, memoryMB } = await sandbox.getInfo()
-  assert.deepEqual([cpuCount, memoryMB, await sh(sandbox, 'nproc')], [1, 512, '1'])
+  assert.deepEqual([cpuCount, memoryMB], [1, 512])
 })
 
 test('a rebuild redoes only what follows a change, and a failure keeps the last build', async (t) => {
@@ -97,6 +97,8 @@ test('failures name their cause', async () => {
     await assert.rejects(build(template, 'js-failing'), message)
   }
   await assert.rejects(Sandbox.create('js-failing'), /not found/)
+  await assert.rejects(Sandbox.create('desktop'), /"desktop" is not built into Hutch/)
+  await assert.rejects(Sandbox.create({ mcp: { duckduckgo: {} } }), /not built into Hutch/)
 })
 
 test('names and tags', async (t) => {

@@ -92,3 +92,23 @@ func TestNothingEscapes(t *testing.T) {
 		t.Errorf("a file over a link: got %q, %v", got, err)
 	}
 }
+
+func FuzzCopyStaysInItsDestination(f *testing.F) {
+	f.Add(".", "d/,d/a,l -> ..,d/b = d/a,l/x")
+	f.Add(`d\*`, "d/l -> ../..,d/l,d/./l/x")
+	f.Fuzz(func(t *testing.T, src, list string) {
+		entries := strings.Split(list, ",")
+		// Even an escape must stay inside the test's directory.
+		if strings.Count(list, "..") > 3 || strings.Contains(list, "-> /") || !strconv.CanBackquote(list) ||
+			slices.ContainsFunc(entries, func(e string) bool { return len(e) > 90 || strings.Contains(e, "/ ") }) {
+			return
+		}
+		const dest = "a/b/c/dest"
+		found, _ := unpackInto(t, src, dest, pack(entries...))
+		for _, name := range found {
+			if !strings.HasPrefix(name+"/", "work/"+dest+"/") {
+				t.Errorf("%s was written", name)
+			}
+		}
+	})
+}

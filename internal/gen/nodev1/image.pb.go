@@ -286,7 +286,9 @@ type MakeImageResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Image string                 `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
 	// From the configuration of an OCI image.
-	Env           []string `protobuf:"bytes,2,rep,name=env,proto3" json:"env,omitempty"`
+	Env []string `protobuf:"bytes,2,rep,name=env,proto3" json:"env,omitempty"`
+	// Of the image, or of the writable layer if none was made. Zero for a recipe.
+	SizeBytes     int64 `protobuf:"varint,3,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -333,6 +335,13 @@ func (x *MakeImageResponse) GetEnv() []string {
 		return x.Env
 	}
 	return nil
+}
+
+func (x *MakeImageResponse) GetSizeBytes() int64 {
+	if x != nil {
+		return x.SizeBytes
+	}
+	return 0
 }
 
 type ImageProgressRequest struct {
@@ -631,10 +640,12 @@ const file_image_proto_rawDesc = "" +
 	"\busername\x18\x02 \x01(\tR\busername\x12\x1a\n" +
 	"\bpassword\x18\x03 \x01(\tR\bpassword\x12\x1d\n" +
 	"\n" +
-	"aws_region\x18\x04 \x01(\tR\tawsRegion\";\n" +
+	"aws_region\x18\x04 \x01(\tR\tawsRegion\"Z\n" +
 	"\x11MakeImageResponse\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12\x10\n" +
-	"\x03env\x18\x02 \x03(\tR\x03env\"(\n" +
+	"\x03env\x18\x02 \x03(\tR\x03env\x12\x1d\n" +
+	"\n" +
+	"size_bytes\x18\x03 \x01(\x03R\tsizeBytes\"(\n" +
 	"\x14ImageProgressRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\"1\n" +
 	"\x15ImageProgressResponse\x12\x18\n" +

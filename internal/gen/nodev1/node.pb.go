@@ -1503,8 +1503,10 @@ func (*ForgetResponse) Descriptor() ([]byte, []int) {
 }
 
 type WarmRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Source        *Source                `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Source *Source                `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	// Count as one Start, so that the pool still ends when demand does.
+	Once          bool `protobuf:"varint,2,opt,name=once,proto3" json:"once,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1544,6 +1546,13 @@ func (x *WarmRequest) GetSource() *Source {
 		return x.Source
 	}
 	return nil
+}
+
+func (x *WarmRequest) GetOnce() bool {
+	if x != nil {
+		return x.Once
+	}
+	return false
 }
 
 type WarmResponse struct {
@@ -1938,9 +1947,10 @@ const file_node_proto_rawDesc = "" +
 	"\rForgetRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"\x10\n" +
-	"\x0eForgetResponse\"<\n" +
+	"\x0eForgetResponse\"P\n" +
 	"\vWarmRequest\x12-\n" +
-	"\x06source\x18\x01 \x01(\v2\x15.hutch.node.v1.SourceR\x06source\"\x0e\n" +
+	"\x06source\x18\x01 \x01(\v2\x15.hutch.node.v1.SourceR\x06source\x12\x12\n" +
+	"\x04once\x18\x02 \x01(\bR\x04once\"\x0e\n" +
 	"\fWarmResponse\"\x13\n" +
 	"\x11ListStatesRequest\",\n" +
 	"\x12ListStatesResponse\x12\x16\n" +

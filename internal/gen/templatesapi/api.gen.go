@@ -96,6 +96,12 @@ type Plan struct {
 	Steps             []Step    `json:"steps,omitempty"`
 }
 
+// Pruned defines model for Pruned.
+type Pruned struct {
+	// Builds How many were removed.
+	Builds int `json:"builds"`
+}
+
 // Reason defines model for Reason.
 type Reason struct {
 	Message string `json:"message"`
@@ -269,6 +275,9 @@ type ServerInterface interface {
 	// FindTemplate Find a template by `[team/]name[:tag]`.
 	// (GET /templates/aliases/{alias})
 	FindTemplate(w http.ResponseWriter, r *http.Request, alias string)
+	// Prune Remove the team's cached steps, and its finished builds that have no tag. Hutch's own.
+	// (POST /templates/prune)
+	Prune(w http.ResponseWriter, r *http.Request)
 	// RemoveTags Remove tags, other than `default`.
 	// (DELETE /templates/tags)
 	RemoveTags(w http.ResponseWriter, r *http.Request)
@@ -350,6 +359,20 @@ func (siw *ServerInterfaceWrapper) FindTemplate(w http.ResponseWriter, r *http.R
 
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.FindTemplate(w, r, alias)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// Prune operation middleware
+func (siw *ServerInterfaceWrapper) Prune(w http.ResponseWriter, r *http.Request) {
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.Prune(w, r)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -940,6 +963,7 @@ func HandlerWithOptions(si ServerInterface, options StdHTTPServerOptions) http.H
 	m.HandleFunc(http.MethodGet+" "+options.BaseURL+"/templates/aliases/{alias}", wrapper.FindTemplate)
 	m.HandleFunc(http.MethodDelete+" "+options.BaseURL+"/templates/tags", wrapper.RemoveTags)
 	m.HandleFunc(http.MethodPost+" "+options.BaseURL+"/templates/tags", wrapper.AssignTags)
+	m.HandleFunc(http.MethodPost+" "+options.BaseURL+"/templates/prune", wrapper.Prune)
 	m.HandleFunc(http.MethodGet+" "+options.BaseURL+"/templates/{templateID}/tags", wrapper.ListTags)
 
 	return m

@@ -11,6 +11,7 @@ CREATE TABLE build_logs (
 
 -- A cached step's files are what its holder holds.
 CREATE TABLE cached_steps (
-    holder   TEXT PRIMARY KEY REFERENCES holds ON DELETE CASCADE,
-    defaults TEXT NOT NULL
+    holder     TEXT PRIMARY KEY REFERENCES holds ON DELETE CASCADE,
+    defaults   TEXT NOT NULL,
+    size_bytes BIGINT NOT NULL
 );
