@@ -67,16 +67,20 @@ func (s *Store) AddState(shelf Shelf, key string, state State, save func(dir str
 		if state.Files, err = describeFiles(dir); err != nil {
 			return err
 		}
-		body, err := json.Marshal(state)
-		if err != nil {
-			return err
-		}
-		manifest, err := json.Marshal(sealed{State: body, CRC32C: crc32.Checksum(body, castagnoli)})
+		manifest, err := seal(state)
 		if err != nil {
 			return err
 		}
 		return os.WriteFile(filepath.Join(dir, manifestName), manifest, 0o600)
 	})
+}
+
+func seal(state State) ([]byte, error) {
+	body, err := json.Marshal(state)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(sealed{State: body, CRC32C: crc32.Checksum(body, castagnoli)})
 }
 
 // State reads a manifest. Its error may wrap fs.ErrNotExist or ErrDamaged.
