@@ -94,6 +94,10 @@ func (t *watchedTree) add(who *actor, name string, found report) (*watchedDirect
 	var id int
 	var content []os.DirEntry
 	err := who.do(func() (err error) {
+		// Linux asks this of a watcher by itself, but gVisor does not.
+		if err := unix.Faccessat2(unix.AT_FDCWD, path, unix.R_OK, unix.AT_EACCESS); err != nil {
+			return err
+		}
 		id, err = unix.InotifyAddWatch(t.inotify, path, changes|unix.IN_DELETE_SELF|unix.IN_MOVE_SELF|unix.IN_ONLYDIR|unix.IN_DONT_FOLLOW|unix.IN_EXCL_UNLINK)
 		if err == nil && t.recursive {
 			content, err = os.ReadDir(path)

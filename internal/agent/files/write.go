@@ -230,7 +230,10 @@ func (d *draft) copyIn() error {
 	}
 	buffer := chunks.Get().(*[chunkSize]byte)
 	defer chunks.Put(buffer)
-	if _, err := io.CopyBuffer(target, io.NewSectionReader(d.descriptor, 0, stat.Size), buffer[:]); err != nil {
+	_, err = io.CopyBuffer(target, io.NewSectionReader(d.descriptor, 0, stat.Size), buffer[:])
+	if errors.Is(err, unix.EIO) && old.Mode&0o222 == 0 {
+		return unix.EROFS // how procfs refuses root
+	} else if err != nil {
 		return err
 	}
 	// A setting in /proc or /sys has no length to cut.
