@@ -14,28 +14,20 @@ import (
 // The layout of a build's directory. Old builds are kept, so it is fixed.
 const (
 	engineProgram = "hutch-engine"
-	guestPrograms = "guest"
-	helpersDir    = "gvisor-bin"
+	programsImage = "programs.erofs"
 )
 
-// helpers are the names under which runsc looks for the rest of gVisor.
-var helpers = []string{"gvisor_sentry", "gvisor-sentry-prewarmer", "gvisor-proc-umounter"}
-
-// programs maps the files that make up a build to their places in it.
-var programs = [][2]string{
-	{engineProgram, engineProgram},
-	{"hutch-agent", guestPrograms + "/hutch-agent"},
-	{"hutch-interpreter", guestPrograms + "/hutch-interpreter"},
-}
+// guestPrograms go into programsImage.
+var guestPrograms = []string{"hutch-agent", "hutch-interpreter"}
 
 // BuildKey names the build in programDir by its content, since a checkpoint
 // opens only with the very engine and agent that it was made with.
 func BuildKey(programDir string) (string, error) {
 	sum := sha256.New()
-	for _, program := range programs {
-		file, err := os.Open(filepath.Join(programDir, program[0]))
+	for _, program := range append([]string{engineProgram}, guestPrograms...) {
+		file, err := os.Open(filepath.Join(programDir, program))
 		if errors.Is(err, fs.ErrNotExist) {
-			return "", fmt.Errorf("%s is not in %s: it must lie beside hutch, where make build puts it", program[0], programDir)
+			return "", fmt.Errorf("%s is not in %s: it must lie beside hutch, where make build puts it", program, programDir)
 		} else if err != nil {
 			return "", err
 		}
@@ -48,24 +40,9 @@ func BuildKey(programDir string) (string, error) {
 }
 
 // InstallBuild lays out the programs of programDir in the empty directory dir.
-// copyFile makes a new file with another's content.
-func InstallBuild(dir, programDir string, copyFile func(to, from string, mode os.FileMode) error) error {
-	for _, sub := range []string{guestPrograms, helpersDir} {
-		path := filepath.Join(dir, sub)
-		// Every account of a guest must get in, whatever the server's umask.
-		if err := errors.Join(os.Mkdir(path, 0o755), os.Chmod(path, 0o755)); err != nil {
-			return err
-		}
-	}
-	for _, program := range programs {
-		if err := copyFile(filepath.Join(dir, program[1]), filepath.Join(programDir, program[0]), 0o755); err != nil {
-			return err
-		}
-	}
-	for _, helper := range helpers {
-		if err := os.Link(filepath.Join(dir, engineProgram), filepath.Join(dir, helpersDir, helper)); err != nil {
-			return err
-		}
-	}
-	return nil
+// copyFile makes a new file with another's content, and pack an EROFS image of files.
+func InstallBuild(dir, programDir string, copyFile func(to, from string, mode os.FileMode) error, pack func(to, dir string, names []string) error) error {
+	return errors.Join(
+		copyFile(filepath.Join(dir, engineProgram), filepath.Join(programDir, engineProgram), 0o755),
+		pack(filepath.Join(dir, programsImage), programDir, guestPrograms))
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"path/filepath"
 	"syscall"
 )
 
@@ -18,7 +17,7 @@ const maxLine = 1024
 
 // openConsole makes the pipe, listens to it, and gives the guest's end.
 func (g *Guest) openConsole() (*os.File, error) {
-	path := filepath.Join(g.Dir, consoleName)
+	path := g.path(consoleName)
 	if err := syscall.Mkfifo(path, 0o600); err != nil {
 		return nil, err
 	}
@@ -34,7 +33,7 @@ func (g *Guest) openConsole() (*os.File, error) {
 }
 
 func (g *Guest) listen() (err error) {
-	if g.console, err = os.OpenFile(filepath.Join(g.Dir, consoleName), os.O_RDONLY|syscall.O_NONBLOCK, 0); err != nil {
+	if g.console, err = os.OpenFile(g.path(consoleName), os.O_RDONLY|syscall.O_NONBLOCK, 0); err != nil {
 		return err
 	}
 	go func() {

@@ -1,7 +1,7 @@
 // Package engine runs guests under gVisor: their processes, cgroups and
 // checkpoints. It knows nothing of sandboxes, agents or where blobs are kept.
 //
-// The work is done by hutch-engine, in the build that a guest was started with
+// A guest is one process of hutch-engine, in the build that it was started with
 // (see package order). A guest outlives the server, and all there is to know
 // of it lies in its directory, which is made first and removed last.
 package engine

@@ -1,28 +1,22 @@
 package engine
 
 import (
-	"bytes"
-	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
-	"syscall"
-	"time"
-
-	"hutch/internal/engine/order"
 )
 
-// orderTimeout ends the wait for a kernel that has hung. It allows for saving
-// a large guest to a slow disk.
-const orderTimeout = 30 * time.Minute
-
-const recordName = "engine.json"
+// Files in a guest's directory.
+const (
+	recordName = "engine.json"
+	ordersName = "orders"
+	diskName   = "disk"
+	// crashName gets the last words of the guest's kernel.
+	crashName = "crash.log"
+)
 
 // Guest is one gVisor sandbox.
 type Guest struct {
@@ -35,6 +29,8 @@ type Guest struct {
 	output func(line string)
 	meter  meter
 
+	// process is nil if the guest was adopted, and so is not this process's child.
+	process  *os.Process
 	console  *os.File
 	done     chan struct{}
 	doneOnce sync.Once
@@ -42,99 +38,26 @@ type Guest struct {
 
 // record is what a later server needs in order to adopt a guest.
 type record struct {
-	Build  string `json:"build"`
 	Cgroup cgroup `json:"cgroup"`
+	Pid    int    `json:"pid"`
 }
 
-func (g *Guest) loadRecord() error {
-	text, err := os.ReadFile(filepath.Join(g.Dir, recordName))
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(text, &g.record)
-}
+func (g *Guest) path(name string) string { return filepath.Join(g.Dir, name) }
 
-// Start runs the guest with the build in buildDir, which must stay until
-// Destroy. It returns when the kernel is up, and the agent may not be yet.
-// After a failure the caller must Destroy the guest.
-func (g *Guest) Start(ctx context.Context, buildDir string, o order.Order) error {
-	g.record = record{Build: buildDir, Cgroup: g.engine.cgroups.guests.child(g.ID)}
+func (g *Guest) saveRecord() error {
 	text, err := json.Marshal(g.record)
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(filepath.Join(g.Dir, recordName), text, 0o600); err != nil {
-		return err
-	}
-	if err := g.record.Cgroup.create(o.Limits); err != nil {
-		return fmt.Errorf("making the guest's cgroup: %w", err)
-	}
-	stdout, err := g.openConsole()
+	return os.WriteFile(g.path(recordName), text, 0o600)
+}
+
+func (g *Guest) loadRecord() error {
+	text, err := os.ReadFile(g.path(recordName))
 	if err != nil {
 		return err
 	}
-	defer stdout.Close()
-	o.Programs = filepath.Join(buildDir, guestPrograms)
-	return g.carryOut(ctx, order.Start, o, stdout, func(cmd *exec.Cmd) error {
-		cmd.Stderr = stdout
-		return g.engine.cgroups.start(cmd, g.record.Cgroup)
-	})
-}
-
-// Save writes the guest's state into o.State. The guest lives whatever happens.
-func (g *Guest) Save(o order.Order) error {
-	return g.carryOut(context.Background(), order.Save, o, nil, (*exec.Cmd).Start)
-}
-
-// Thaw lets the guest go on if a Save froze it.
-func (g *Guest) Thaw() error {
-	return g.carryOut(context.Background(), order.Thaw, order.Order{}, nil, (*exec.Cmd).Start)
-}
-
-// Export writes the guest's writable layer as a tar, in which a deletion is a
-// 0:0 character device. The guest chose its content, so it is not to be trusted.
-func (g *Guest) Export(ctx context.Context, to *os.File) error {
-	return g.carryOut(ctx, order.Export, order.Order{}, to, (*exec.Cmd).Start)
-}
-
-func (g *Guest) carryOut(ctx context.Context, verb string, o order.Order, stdout io.Writer, start func(*exec.Cmd) error) error {
-	text, err := json.Marshal(o)
-	if err != nil {
-		return err
-	}
-	result, resultWriter, err := os.Pipe()
-	if err != nil {
-		return err
-	}
-	defer result.Close()
-
-	ctx, cancel := context.WithTimeout(ctx, orderTimeout)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, filepath.Join(g.record.Build, engineProgram), verb)
-	cmd.Dir, cmd.Env = g.Dir, []string{}
-	cmd.Stdin, cmd.Stdout = bytes.NewReader(text), stdout
-	cmd.ExtraFiles = []*os.File{resultWriter}
-	// Ctrl-C is for the server, which then saves the guests with these same orders.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if err := errors.Join(start(cmd), resultWriter.Close()); err != nil {
-		return fmt.Errorf("starting the engine: %w", err)
-	}
-	explanation, _ := io.ReadAll(io.LimitReader(result, 4<<10))
-	if err := cmd.Wait(); err != nil {
-		return errors.Join(ctx.Err(), engineError(verb, string(explanation), err))
-	}
-	return nil
-}
-
-func engineError(verb, explanation string, exit error) error {
-	switch {
-	case explanation == "":
-		return fmt.Errorf("%s: %w", verb, exit)
-	case strings.Contains(explanation, syscall.ENOSPC.Error()):
-		// The kernel's errors reach the engine as text.
-		return fmt.Errorf("%s: %w", verb, syscall.ENOSPC)
-	}
-	return fmt.Errorf("%s: %s", verb, explanation)
+	return json.Unmarshal(text, &g.record)
 }
 
 // Done is closed once the guest's kernel has exited.
@@ -150,7 +73,7 @@ func (g *Guest) Cause() string {
 	if g.record.Cgroup.hadOOMKill() {
 		return "the host ran out of memory for it"
 	}
-	crash, _ := os.ReadFile(filepath.Join(g.Dir, order.CrashFile))
+	crash, _ := os.ReadFile(g.path(crashName))
 	if line, _, _ := strings.Cut(strings.TrimSpace(string(crash)), "\n"); line != "" {
 		return "its kernel crashed: " + line
 	}
@@ -164,6 +87,9 @@ func (g *Guest) Kill() { g.record.Cgroup.kill() }
 func (g *Guest) Destroy() error {
 	if err := g.record.Cgroup.destroy(); err != nil {
 		return fmt.Errorf("removing the guest's cgroup: %w", err)
+	}
+	if g.process != nil {
+		_, _ = g.process.Wait() // It has been killed.
 	}
 	// An adopted guest's cgroup may lie under that of an earlier server.
 	if parent := g.record.Cgroup.parent(); !parent.equal(g.engine.cgroups.guests) {

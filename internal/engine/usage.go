@@ -19,11 +19,11 @@ type Usage struct {
 	DiskBytes   int64
 }
 
-// meter remembers where a guest's kernel keeps its memory and its writable layer.
+// meter remembers where a guest's kernel keeps its memory.
 type meter struct {
-	mu           sync.Mutex
-	memory, disk []string
-	last         Usage
+	mu     sync.Mutex
+	memory []string
+	last   Usage
 }
 
 // Usage measures a guest that has started. One that has exited uses nothing.
@@ -37,14 +37,14 @@ func (g *Guest) Usage() Usage {
 		return m.last
 	}
 	if len(m.memory) == 0 {
-		m.findFiles(group.pids())
+		m.memory = memoryFiles(g.record.Pid)
 	}
 	stat := readFields(group.path("memory.stat"))
 	m.last = Usage{
 		CPU:         cpu,
-		MemoryBytes: allocatedBytes(m.memory),
+		MemoryBytes: allocatedBytes(m.memory...),
 		CacheBytes:  max(0, stat[group.pick("cache", "file")]-stat["shmem"]),
-		DiskBytes:   allocatedBytes(m.disk),
+		DiskBytes:   allocatedBytes(g.path(diskName)),
 	}
 	return m.last
 }
@@ -57,30 +57,20 @@ func (c cgroup) cpuTime() time.Duration {
 	return time.Duration(nanoseconds)
 }
 
-// findFiles looks among the open files of the guest's kernel, which is the one
-// process of the group that holds the writable layer.
-func (m *meter) findFiles(pids []int) {
-	for _, pid := range pids {
-		var memory []string
-		dir := fmt.Sprintf("/proc/%d/fd", pid)
-		entries, _ := os.ReadDir(dir) // A process that has exited has none.
-		for _, entry := range entries {
-			path := filepath.Join(dir, entry.Name())
-			switch target, _ := os.Readlink(path); {
-			case strings.HasPrefix(target, "/memfd:runsc-memory"):
-				memory = append(memory, path)
-			case strings.Contains(target, "/runsc-filestore-"):
-				m.disk = []string{path}
-			}
-		}
-		if m.disk != nil {
-			m.memory = memory
-			return
+// memoryFiles looks among the open files of a guest's kernel.
+func memoryFiles(pid int) (paths []string) {
+	dir := fmt.Sprintf("/proc/%d/fd", pid)
+	entries, _ := os.ReadDir(dir) // A process that has exited has none.
+	for _, entry := range entries {
+		path := filepath.Join(dir, entry.Name())
+		if target, _ := os.Readlink(path); strings.HasPrefix(target, "/memfd:runsc-memory") {
+			paths = append(paths, path)
 		}
 	}
+	return paths
 }
 
-func allocatedBytes(paths []string) (size int64) {
+func allocatedBytes(paths ...string) (size int64) {
 	for _, path := range paths {
 		var stat syscall.Stat_t
 		if syscall.Stat(path, &stat) == nil {

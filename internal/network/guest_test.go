@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/miekg/dns"
+	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
 
 	"hutch/internal/gen/nodev1"
@@ -84,8 +85,16 @@ func newGuest(t testing.TB, n *Network) *guest {
 	t.Helper()
 	link, err := n.Acquire()
 	check(t, err)
-	g := &guest{Link: link, t: t, ns: must(netns.GetFromPath(link.NamespacePath())), roots: x509.NewCertPool()}
+	g := &guest{Link: link, t: t, ns: must(netns.GetFromPath(namespacePath(link.veth.ns))), roots: x509.NewCertPool()}
 	t.Cleanup(func() { _ = g.ns.Close() })
+	// The host's kernel stands in for the guest's.
+	end, index := must(netlink.NewHandleAt(g.ns)), link.veth.guestIndex
+	defer end.Close()
+	check(t, errors.Join(
+		end.LinkSetUp(device(loopbackIndex)),
+		end.AddrReplace(device(index), &netlink.Addr{IPNet: ipNet(guestAddr, 30)}),
+		end.NeighSet(neighbour(index, nodeAddr, nodeMAC)),
+		end.RouteReplace(&netlink.Route{LinkIndex: index, Gw: nodeAddr.AsSlice()})))
 	return g
 }
 

@@ -23,7 +23,6 @@ type Link struct {
 	network *Network
 	veth    *veth
 	alias   netip.Addr
-	path    string
 	// Ends when the link is released or the network closed.
 	life   context.Context
 	cancel context.CancelFunc
@@ -40,9 +39,6 @@ type Link struct {
 // newLink needs n.mu held.
 func (n *Network) newLink(v *veth) *Link {
 	l := &Link{network: n, veth: v, alias: v.alias, flows: map[*flow]struct{}{}}
-	if v.ns.IsOpen() {
-		l.path = namespacePath(v.ns)
-	}
 	l.life, l.cancel = context.WithCancel(context.Background())
 	n.inUse[l.alias] = l
 	return l
@@ -50,10 +46,6 @@ func (n *Network) newLink(v *veth) *Link {
 
 // Name is what Adopt takes. No later guest's link has the same one.
 func (l *Link) Name() string { return l.alias.String() }
-
-// NamespacePath names the network namespace to start the guest in. It is valid
-// only while this process lives, and is empty for an adopted link.
-func (l *Link) NamespacePath() string { return l.path }
 
 // Dial connects to a TCP port of the guest. The connection is a *net.TCPConn,
 // and the error wraps syscall.ECONNREFUSED if nothing listens.

@@ -46,7 +46,8 @@ type veth struct {
 	// The guest's end lies here. There is no mount, because the engine copies the
 	// mount table for each guest: this handle and the guest's process keep the
 	// namespace alive. An adopted link has no handle.
-	ns netns.NsHandle
+	ns         netns.NsHandle
+	guestIndex int
 }
 
 func (h *hub) newVeth(alias netip.Addr) (*veth, error) {
@@ -66,7 +67,7 @@ func (h *hub) newVeth(alias netip.Addr) (*veth, error) {
 		v.index = pair.Index
 		// Without ARP a guest cannot fill the neighbour table, which the host shares.
 		err = errors.Join(h.netlink.LinkSetARPOff(pair), h.netlink.LinkSetUp(pair),
-			h.netlink.NeighSet(neighbour(v.index, guestAddr, guestMAC)), h.prepare(v, alias))
+			h.netlink.NeighSet(neighbour(v.index, guestAddr, guestMAC)), v.raiseGuestEnd(), h.name(v, alias))
 	}
 	if err != nil {
 		v.abandon()
@@ -83,13 +84,19 @@ func (h *hub) renew(v *veth, alias netip.Addr) error {
 	if err := h.netlink.RouteDel(v.route()); err != nil {
 		return err
 	}
-	return h.prepare(v, alias)
+	return h.name(v, alias)
 }
 
-// prepare gives a link its alias, and the guest's end the settings that the
-// engine reads and then takes off it.
-func (h *hub) prepare(v *veth, alias netip.Addr) error {
+// name gives a link its alias.
+func (h *hub) name(v *veth, alias netip.Addr) error {
 	v.alias = alias
+	return errors.Join(
+		h.netlink.LinkSetGroup(device(v.index), int(binary.NativeEndian.Uint32(alias.AsSlice()))),
+		h.netlink.RouteAdd(v.route()))
+}
+
+// raiseGuestEnd gives that end no address: the guest's own kernel answers there.
+func (v *veth) raiseGuestEnd() error {
 	guest, err := netlink.NewHandleAt(v.ns, unix.NETLINK_ROUTE)
 	if err != nil {
 		return err
@@ -99,15 +106,8 @@ func (h *hub) prepare(v *veth, alias netip.Addr) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(
-		h.netlink.LinkSetGroup(device(v.index), int(binary.NativeEndian.Uint32(alias.AsSlice()))),
-		h.netlink.RouteAdd(v.route()),
-		guest.LinkSetUp(device(loopbackIndex)),
-		guest.LinkSetUp(eth),
-		guest.AddrReplace(eth, &netlink.Addr{IPNet: ipNet(guestAddr, 30)}),
-		guest.NeighSet(neighbour(eth.Attrs().Index, nodeAddr, nodeMAC)),
-		guest.RouteReplace(&netlink.Route{LinkIndex: eth.Attrs().Index, Gw: nodeAddr.AsSlice()}),
-	)
+	v.guestIndex = eth.Attrs().Index
+	return guest.LinkSetUp(eth)
 }
 
 // veths lists the links that the hub has.

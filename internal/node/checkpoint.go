@@ -59,10 +59,7 @@ func (n *Node) save(g *guest, shelf blob.Shelf, key string, how order.Order) (*b
 	if how.Memory {
 		state.MemoryBytes = g.Usage().MemoryBytes
 	}
-	err := n.blobs.AddState(shelf, key, state, func(dir string) error {
-		how.State = dir
-		return g.Save(how)
-	})
+	err := n.blobs.AddState(shelf, key, state, func(dir string) error { return g.Save(dir, how) })
 	if err != nil {
 		return nil, err
 	}

@@ -72,7 +72,7 @@ func (n *Node) launch(ctx context.Context, from origin, volumes []*nodev1.Volume
 			n.discard(g)
 		}
 	}()
-	runtime, start, err := n.startOrder(from)
+	plan, err := n.plan(from)
 	if err != nil {
 		return nil, err
 	}
@@ -80,39 +80,45 @@ func (n *Node) launch(ctx context.Context, from origin, volumes []*nodev1.Volume
 		return nil, fmt.Errorf("making the guest's link: %w", err)
 	}
 	g.agent = newAgentClient(g.link)
-	start.Namespace, start.Shared = g.link.NamespacePath(), n.sharedDir(g)
-	if err := os.MkdirAll(start.Shared, 0o755); err != nil {
+	plan.Shared = n.sharedDir(g)
+	if err := os.MkdirAll(plan.Shared, 0o755); err != nil {
 		return nil, err
 	}
 	if err := n.attachVolumes(g, volumes); err != nil {
 		return nil, err
 	}
-	if err := g.Start(ctx, runtime, start); err != nil {
+	plug, err := g.link.Plug()
+	if err != nil {
+		return nil, fmt.Errorf("opening the guest's link: %w", err)
+	}
+	defer plug.Socket.Close()
+	plan.Socket, plan.InNamespace, plan.Link = plug.Socket, plug.InNamespace, order.Link(plug.Addresses)
+	if err := g.Start(ctx, plan); err != nil {
 		return nil, err
 	}
 	return g, g.awaitAgent(ctx)
 }
 
-// startOrder finds the blobs of an origin, and checks the state among them.
-func (n *Node) startOrder(from origin) (runtime string, start order.Order, err error) {
-	if runtime, err = n.blobs.Path(blob.Runtimes, from.Runtime); err != nil {
-		return "", start, fmt.Errorf("engine build %s: %w", from.Runtime, err)
+// plan finds the blobs of an origin, and checks the state among them.
+func (n *Node) plan(from origin) (plan engine.Plan, err error) {
+	if plan.Build, err = n.blobs.Path(blob.Runtimes, from.Runtime); err != nil {
+		return plan, fmt.Errorf("engine build %s: %w", from.Runtime, err)
 	}
-	if start.Image, err = n.blobs.Path(blob.Images, from.Image); err != nil {
-		return "", start, fmt.Errorf("image %s: %w", from.Image, err)
+	if plan.Image, err = n.blobs.Path(blob.Images, from.Image); err != nil {
+		return plan, fmt.Errorf("image %s: %w", from.Image, err)
 	}
-	start.Limits = order.Limits{
+	plan.Limits = order.Limits{
 		CPUs: int(from.CPUs), MemoryBytes: int64(from.MemoryMiB) << 20, DiskBytes: int64(from.DiskMiB) << 20, Tasks: n.config.MaxTasks,
 	}
 	if from.state == nil {
-		return runtime, start, nil
+		return plan, nil
 	}
-	start.State, start.Memory = from.state.Dir, from.memory
-	return runtime, start, from.state.Verify()
+	plan.State, plan.Memory = from.state.Dir, from.memory
+	return plan, from.state.Verify()
 }
 
-// sharedDir is the host directory that the guest sees at order.SharedMount. It
-// is not in the guest's own directory, which is removed with all that is in it.
+// sharedDir is where the guest's kernel finds its volumes. It is
+// not in the guest's own directory, which is removed with all that is in it.
 func (n *Node) sharedDir(g *guest) string { return filepath.Join(n.config.Dir, "shared", g.ID) }
 
 // destroy waits for a killed guest and takes back all that it had.

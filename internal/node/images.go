@@ -168,7 +168,7 @@ func (s *Images) flatten(ctx context.Context, tree *image.Tree, g *guest) error 
 		return err
 	}
 	exported := make(chan error, 1)
-	go func() { exported <- errors.Join(g.Export(ctx, to), to.Close()) }()
+	go func() { exported <- g.Export(ctx, to) }()
 	err = tree.Apply(bufio.NewReaderSize(layer, 1<<20), image.OverlayLayer)
 	if err := errors.Join(err, layer.Close(), <-exported); err != nil {
 		return err

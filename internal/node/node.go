@@ -25,6 +25,7 @@ import (
 	"hutch/internal/blob"
 	"hutch/internal/engine"
 	"hutch/internal/gen/nodev1"
+	"hutch/internal/image"
 	"hutch/internal/network"
 )
 
@@ -148,7 +149,7 @@ func (n *Node) installRuntime() (err error) {
 		return err
 	}
 	return n.blobs.AddDir(blob.Runtimes, n.runtime, func(dir string) error {
-		return engine.InstallBuild(dir, n.config.ProgramDir, blob.CopyFile)
+		return engine.InstallBuild(dir, n.config.ProgramDir, blob.CopyFile, image.PackPrograms)
 	})
 }
 

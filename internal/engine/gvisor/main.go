@@ -1,48 +1,53 @@
-// Package gvisor is the inside of hutch-engine: it carries out the server's
-// orders with gVisor's own packages. Only that command imports it.
+// Package gvisor is the inside of hutch-engine. It does what runsc does in five
+// processes, in one: it confines itself, becomes gVisor's kernel, and carries out
+// the server's orders. Only that command imports it.
 package gvisor
 
 import (
 	"fmt"
+	"io"
 	"os"
-	"path/filepath"
+	"time"
 
-	"golang.org/x/sys/unix"
-	"gvisor.dev/gvisor/runsc/cli/maincli"
-	"gvisor.dev/gvisor/runsc/cli/sentrycli"
-	"gvisor.dev/gvisor/runsc/gvisorbinaries"
+	"gvisor.dev/gvisor/pkg/log"
+	"gvisor.dev/gvisor/runsc/starttime"
 
-	"hutch/internal/engine/sentry"
+	"hutch/internal/engine/order"
 )
 
-// Main runs the program that os.Args names. Anything else is plain runsc.
+// Main runs a guest, and does not return.
 func Main() {
-	switch name := filepath.Base(os.Args[0]); {
-	case name == "runsc-sandbox":
-		// runsc hands the sentry's executable to a prewarmer, which this process is too.
-		exitOn(unix.Close(3))
-		exitOn(sentry.Prepare())
-		sentrycli.Main(&gvisorbinaries.GvisorSentry)
-	case name == gvisorbinaries.ProcUmounter.Name:
-		exitOn(unmountWhenTold(os.Args[1]))
-	case len(os.Args) == 2 && verbs[os.Args[1]] != nil:
-		os.Exit(obey(verbs[os.Args[1]]))
-	default:
-		maincli.Main()
-	}
-}
-
-// unmountWhenTold keeps the right to unmount for a parent that has given it up.
-func unmountWhenTold(dir string) error {
-	if _, err := os.NewFile(3, "signal").Read(make([]byte, 1)); err != nil {
-		return err
-	}
-	return unix.Unmount(dir, unix.MNT_DETACH)
-}
-
-func exitOn(err error) {
+	log.SetTarget(&log.Writer{Next: io.Discard})
+	log.SetLevel(log.Warning)
+	// Each of these would otherwise look for a file later, which the filter forbids.
+	time.Local = time.UTC
+	starttime.Get()
+	orders, err := listen()
 	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
+		die(fmt.Errorf("hutch-engine is for hutch serve to start: %w", err))
 	}
+	var g guest
+	verbs := map[string]func(*request) error{order.Start: g.start}
+	for {
+		r, err := orders.next()
+		if err != nil {
+			die(err)
+		}
+		if do := verbs[r.Verb]; do != nil {
+			err = do(r)
+		} else {
+			err = fmt.Errorf("this build of the engine cannot %q now", r.Verb)
+		}
+		if r.finish(err); r.Verb == order.Start {
+			if err != nil {
+				die(err)
+			}
+			verbs = map[string]func(*request) error{order.Save: g.save, order.Thaw: g.thaw, order.Export: g.export}
+		}
+	}
+}
+
+func die(err error) {
+	fmt.Fprintln(os.Stderr, err)
+	os.Exit(1)
 }

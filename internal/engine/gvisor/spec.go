@@ -1,65 +1,63 @@
 package gvisor
 
 import (
-	"encoding/json"
+	"errors"
 	"fmt"
+	"net"
+	"net/netip"
+	"os"
 	"path"
-	"path/filepath"
+	"runtime"
+	"strconv"
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+	"gvisor.dev/gvisor/pkg/fd"
+	"gvisor.dev/gvisor/pkg/sentry/hostmm"
+	"gvisor.dev/gvisor/runsc/boot"
+	"gvisor.dev/gvisor/runsc/boot/sentryapi"
 	"gvisor.dev/gvisor/runsc/config"
 	"gvisor.dev/gvisor/runsc/flag"
 	"gvisor.dev/gvisor/runsc/specutils"
 
 	"hutch/internal/engine/order"
-	"hutch/internal/engine/sentry"
 )
 
-// guestDir names the working directory in a way that is short enough for the
-// path of a socket, and holds no comma or colon for a flag to split on.
-const guestDir = "/proc/self/cwd"
+const containerID = "guest"
 
-// configure gives runsc's settings for the guest in the working directory.
-func configure(o order.Order) (*config.Config, error) {
-	args := []string{
-		"--root=" + guestDir,
-		"--overlay2=root:dir=" + guestDir,
-		"--panic-log=" + order.CrashFile,
+// settings gives gVisor's defaults, with the changes that runsc would take as flags.
+func settings() (*config.Config, error) {
+	flags := flag.NewFlagSet("runsc", flag.ContinueOnError)
+	config.RegisterFlags(flags)
+	err := flags.Parse([]string{
+		"--root=/",
+		"--overlay2=none",
 		"--platform=systrap",
-		// The server makes the cgroup, so that it can clean up without runsc's records.
-		"--ignore-cgroups",
-		"--host-settings=ignore",
 		"--allow-suid",
 		"--signal-unkillable-policy=linux",
 		// Otherwise a connection that a restore has cut reads a clean end of file.
 		"--allow-live-tcp-migration=false",
-		// A copy's paths on the host are its own.
 		"--restore-spec-validation=ignore",
 		"--tar-timestamp-resolution=nanoseconds",
-	}
-	if o.Namespace != "" {
-		// The default pins a namespace with a mount that nothing removes.
-		args = append(args, "--gofer-network-namespace="+o.Namespace)
-	}
-	flags := flag.NewFlagSet("runsc", flag.ContinueOnError)
-	config.RegisterFlags(flags)
-	if err := flags.Parse(args); err != nil {
-		return nil, err
-	}
-	return config.NewFromFlags(flags)
-}
-
-// guestSpec describes a guest whose host files lie in dir.
-func guestSpec(dir string, o order.Order) (*specs.Spec, error) {
-	limits, err := json.Marshal(o.Limits)
+	})
 	if err != nil {
 		return nil, err
 	}
+	conf, err := config.NewFromFlags(flags)
+	if err != nil {
+		return nil, err
+	}
+	// The same filter is installed all the same: see systemCallFilter.
+	conf.DisableSeccomp = true
+	return conf, nil
+}
+
+func guestSpec(limits order.Limits) *specs.Spec {
 	const openFiles = 1 << 16
 	return &specs.Spec{
 		Version:  specs.Version,
 		Hostname: "sandbox",
-		Root:     &specs.Root{Path: filepath.Join(dir, "root")},
+		Root:     &specs.Root{Path: "/"},
 		Process: &specs.Process{
 			Args:         []string{path.Join(order.ProgramsMount, "hutch-agent")},
 			Cwd:          "/",
@@ -68,20 +66,85 @@ func guestSpec(dir string, o order.Order) (*specs.Spec, error) {
 			Rlimits:      []specs.POSIXRlimit{{Type: "RLIMIT_NOFILE", Soft: openFiles, Hard: openFiles}},
 		},
 		Mounts: []specs.Mount{
-			{Destination: order.ProgramsMount, Type: "bind", Source: o.Programs, Options: []string{"bind", "ro"}},
-			{Destination: order.SharedMount, Type: "bind", Source: o.Shared, Options: []string{"rbind", "rslave"}},
-			{Destination: "/dev/shm", Type: "tmpfs", Source: "shm", Options: []string{"mode=1777", fmt.Sprintf("size=%d", o.Limits.MemoryBytes/2)}},
+			{Destination: order.ProgramsMount, Type: "erofs", Source: "/programs", Options: []string{"ro"}},
+			{Destination: "/dev/shm", Type: "tmpfs", Source: "shm", Options: []string{"mode=1777", fmt.Sprintf("size=%d", limits.MemoryBytes/2)}},
 		},
-		Linux: &specs.Linux{
-			Namespaces:        []specs.LinuxNamespace{{Type: specs.NetworkNamespace, Path: o.Namespace}},
-			RootfsPropagation: "rslave",
+		Linux: &specs.Linux{},
+	}
+}
+
+// bootArgs reads the host's /proc and /sys, and so comes before confine.
+func bootArgs(o order.Order, files map[string]int) (boot.Args, error) {
+	conf, err := settings()
+	if err != nil {
+		return boot.Args{}, err
+	}
+	// gVisor closes what it is given, and wants a control socket even if nobody calls.
+	stdin, stdinErr := unix.Dup(unix.Stdin)
+	stdout, stdoutErr := unix.Dup(unix.Stdout)
+	stderr, stderrErr := unix.Dup(unix.Stdout)
+	unused, socketErr := unix.Dup(order.ListenerFD)
+	ownFiles, procErr := openOwnFiles()
+	// A host without huge pages has neither setting.
+	shmem, _ := hostmm.ReadTransparentHugepageEnum("shmem_enabled")
+	defrag, _ := hostmm.ReadTransparentHugepageEnum("defrag")
+	return boot.Args{
+		ID:                containerID,
+		Conf:              conf,
+		Spec:              guestSpec(o.Limits),
+		ControllerFD:      unused,
+		ProcSelfFD:        ownFiles,
+		StdioFDs:          []int{stdin, stdout, stderr},
+		GoferFDs:          []int{files[order.ImageFile], files[order.ProgramsFile]},
+		GoferFilestoreFDs: []int{files[order.DiskFile]},
+		GoferMountConfs: []specutils.GoferMountConf{
+			{Lower: specutils.Erofs, Upper: specutils.AnonOverlay, Size: strconv.FormatInt(o.Limits.DiskBytes, 10)},
+			{Lower: specutils.Erofs, Upper: specutils.NoOverlay},
 		},
-		Annotations: map[string]string{
-			"dev.gvisor.spec.rootfs.source":  o.Image,
-			"dev.gvisor.spec.rootfs.type":    "erofs",
-			"dev.gvisor.spec.rootfs.overlay": "dir=" + guestDir,
-			"dev.gvisor.spec.rootfs.options": fmt.Sprintf("size=%d", o.Limits.DiskBytes),
-			sentry.LimitsAnnotation:          string(limits),
-		},
-	}, nil
+		// A program that sees one CPU may drop its locks, and a quota does not keep its threads apart.
+		NumCPU:       min(max(o.Limits.CPUs, 2), runtime.NumCPU()),
+		CPUQuota:     -1,
+		TotalMem:     uint64(o.Limits.MemoryBytes),
+		TotalHostMem: uint64(o.Limits.MemoryBytes),
+		HostTHP:      boot.HostTHP{ShmemEnabled: shmem, Defrag: defrag},
+
+		Device: fd.New(-1), PinRingFD: -1, CPUDMALatencyFD: -1, DevGoferFD: -1, ExecFD: -1, PodInitConfigFD: -1, RootfsUpperTarFD: -1,
+	}, errors.Join(stdinErr, stdoutErr, stderrErr, socketErr, procErr)
+}
+
+func networkArgs(link order.Link, socket *os.File, restore bool) *sentryapi.CreateLinksAndRoutesArgs {
+	address := func(p netip.Prefix) sentryapi.IPWithPrefix {
+		return sentryapi.IPWithPrefix{Address: p.Addr().AsSlice(), PrefixLen: p.Bits()}
+	}
+	route := func(p netip.Prefix) sentryapi.Route {
+		return sentryapi.Route{Destination: net.IPNet{IP: p.Masked().Addr().AsSlice(), Mask: net.CIDRMask(p.Bits(), p.Addr().BitLen())}}
+	}
+	loopback4, loopback6 := netip.MustParsePrefix("127.0.0.1/8"), netip.MustParsePrefix("::1/128")
+	outside := route(netip.MustParsePrefix("0.0.0.0/0"))
+	outside.Gateway = link.Gateway.AsSlice()
+	args := &sentryapi.CreateLinksAndRoutesArgs{
+		LoopbackLinks: []sentryapi.LoopbackLink{{
+			Name:      "lo",
+			Addresses: []sentryapi.IPWithPrefix{address(loopback4), address(loopback6)},
+			Routes:    []sentryapi.Route{route(loopback4), route(loopback6)},
+		}},
+		FDBasedLinks: []sentryapi.FDBasedLink{{
+			Name:              "eth0",
+			MTU:               link.MTU,
+			LinkAddress:       link.MAC,
+			Addresses:         []sentryapi.IPWithPrefix{address(link.Address)},
+			Routes:            []sentryapi.Route{route(link.Address)},
+			Neighbors:         []sentryapi.Neighbor{{IP: link.Gateway.AsSlice(), HardwareAddr: link.GatewayMAC}},
+			GSOMaxSize:        1 << 16,
+			RXChecksumOffload: true,
+			// With no queue and one processor, a packet changes threads the least.
+			QDisc:                config.QDiscNone,
+			NumChannels:          1,
+			ProcessorsPerChannel: 1,
+		}},
+		Defaultv4Gateway: sentryapi.DefaultRoute{Name: "eth0", Route: outside},
+		IsRestore:        restore,
+	}
+	args.Files = []*os.File{socket}
+	return args
 }

@@ -2,55 +2,103 @@
 //
 // Saved state is opened by the engine build that wrote it, which may be years
 // older than the server. So the contract is small and only ever gains fields,
-// and every runsc flag is chosen on the engine's side of it.
+// and all that is particular to one version of gVisor lies on the engine's side.
 //
-// The server runs "hutch-engine <verb>" in a guest's directory, with an Order
-// as JSON on standard input. A failure is text on ResultFD.
+// The server starts hutch-engine with no arguments, as the first process of new
+// namespaces. That process is the guest's kernel for as long as the guest lives.
+// Its standard output is the guest's, and its last words go to standard error.
+// It takes orders on ListenerFD, a SOCK_SEQPACKET socket, one to a connection and
+// one at a time. Each packet is JSON:
+//
+//	server: Order
+//	engine: Reply with Wants, any number of times, each answered by a Grant
+//	engine: Reply without Wants
+//
+// The engine is handed files and never a directory, so that a guest which took
+// over its kernel could reach nothing else.
 package order
 
-// The verbs. Each may be repeated after a crash of its caller, except Start.
+import "net/netip"
+
+// ListenerFD is so high that the process is born with a large table of
+// descriptors. Growing it later would wait for the kernel's RCU, some 10 ms.
+const ListenerFD = 511
+
+// MaxPacket bounds a packet, and MaxFiles the files of a Grant.
 const (
-	// Start boots or restores a guest, which inherits standard output.
-	Start = "guest-start"
-	// Save writes a guest's state into the directory Order.State.
-	Save = "guest-save"
+	MaxPacket = 16 << 10
+	MaxFiles  = 16
+)
+
+// The verbs. Start comes first and only once. The others may be repeated.
+const (
+	// Start boots or restores the guest.
+	Start = "start"
+	// Save writes the guest's state.
+	Save = "save"
 	// Thaw undoes Order.Freeze.
-	Thaw = "guest-thaw"
-	// Export writes the guest's writable layer to standard output, as a tar.
-	Export = "guest-export"
+	Thaw = "thaw"
+	// Export writes the guest's writable layer to OutputFile, as a tar.
+	Export = "export"
 )
 
-// ResultFD is where the engine explains a failure.
-const ResultFD = 3
-
-// CrashFile, in a guest's directory, gets the last words of its kernel.
-const CrashFile = "crash.log"
-
-// Where a guest finds Order.Programs and Order.Shared.
+// The files that an engine can want.
 const (
-	ProgramsMount = "/.hutch"
-	SharedMount   = "/.hutch-volumes"
+	// ImageFile is the root file system, in EROFS.
+	ImageFile = "image"
+	// ProgramsFile is what the guest finds at ProgramsMount, in EROFS.
+	ProgramsFile = "programs"
+	// DiskFile is empty, and is to hold the guest's writable layer.
+	DiskFile = "disk"
+	// LinkFile is a packet socket with virtio headers, on the guest's link.
+	LinkFile   = "link"
+	OutputFile = "output"
+	// StatePrefix, with lower-case letters, digits and underscores after it, names
+	// a file of the state: a new one for Save, and for Start one that Save wrote.
+	StatePrefix = "state/"
 )
+
+// ProgramsMount is where a guest finds the agent.
+const ProgramsMount = "/.hutch"
 
 // KernelPrefix starts the lines that the guest's kernel adds to its output.
 const KernelPrefix = "kernel: "
 
-// Order holds the arguments of every verb. Paths are the host's.
+// Order holds the arguments of every verb.
 type Order struct {
-	Image     string `json:"image,omitempty"`
-	Programs  string `json:"programs,omitempty"`
-	Shared    string `json:"shared,omitempty"`
-	Namespace string `json:"namespace,omitempty"`
-	Limits    Limits `json:"limits,omitzero"`
+	Verb string `json:"verb"`
 
-	// State is the directory to save to or start from. Without it, Start boots the image.
-	State string `json:"state,omitempty"`
+	// Shared is the host's directory under which the guest's volumes are mounted.
+	Shared string `json:"shared,omitempty"`
+	Link   Link   `json:"link,omitzero"`
+	Limits Limits `json:"limits,omitzero"`
+
 	// Memory says that memory is saved or restored along with the files.
 	Memory bool `json:"memory,omitempty"`
 	// Rebootable makes a state with memory good for a start without it too.
 	Rebootable bool `json:"rebootable,omitempty"`
 	// Freeze leaves the guest stopped after Save, whether or not that succeeds.
 	Freeze bool `json:"freeze,omitempty"`
+}
+
+// Reply asks for files, or ends an order.
+type Reply struct {
+	Wants []string `json:"wants,omitempty"`
+	Error string   `json:"error,omitempty"`
+}
+
+// Grant names the files that come with it, in order. Those that do not exist are left out.
+type Grant struct {
+	Names []string `json:"names"`
+}
+
+// Link is the guest's end of its link.
+type Link struct {
+	Address    netip.Prefix `json:"address"`
+	MAC        []byte       `json:"mac"`
+	Gateway    netip.Addr   `json:"gateway"`
+	GatewayMAC []byte       `json:"gateway_mac"`
+	MTU        int          `json:"mtu"`
 }
 
 // Limits are what one guest may use.
