@@ -17,7 +17,7 @@ func TestSDK(t *testing.T) {
 		dir, prefix, suffix string
 		command             []string
 	}{
-		{"js", "", ".test.js", []string{"node", "--test", "--test-reporter=spec", "--test-timeout=600000", "--test-force-exit"}},
+		{"js", "", ".test.js", []string{"node", "--test", "--test-reporter=spec", "--test-timeout=240000", "--test-force-exit"}},
 		{"python", "test_", ".py", []string{"pytest", "--quiet", "--tb=short", "--durations=3"}},
 	} {
 		files, err := filepath.Glob(harness.Path("test", suite.dir, suite.prefix+"*"+suite.suffix))

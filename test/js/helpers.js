@@ -48,5 +48,7 @@ export function api(method, path, body, headers) {
 
 /** Runs a program of the host, such as `hutch` or `e2b`, and returns its standard output. */
 export async function host(program, ...args) {
-  return (await promisify(execFile)(program, args)).stdout
+  const running = promisify(execFile)(program, args)
+  running.child.stdin.end()
+  return (await running).stdout
 }
