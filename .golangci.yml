@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [soak]
+  build-tags: [bench, soak]
 
 formatters:
   enable: [gofmt]
@@ -91,7 +91,7 @@ linters:
           deny: *internal
         gvisor:
           list-mode: lax
-          files: ["$all", "!**/internal/engine/**", "!**/cmd/hutch-engine/**"]
+          files: ["$all", "!**/internal/engine/**", "!**/cmd/hutch-engine/**", "!**/bench/runsc/**"]
           allow: [gvisor.dev/gvisor/pkg/erofs]
           deny:
             - pkg: gvisor.dev/gvisor

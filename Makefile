@@ -9,7 +9,7 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),env,sudo --preserve-env env PATH="$(P
 GO_TEST := go test -count=1 -exec '$(AS_ROOT)'
 go_install = GOBIN=$(CURDIR)/.cache/tools go -C tools/$(1) install tool
 
-.PHONY: build run test e2e bench soak generate lint lint-go lint-clients images setup-server setup-clients setup-tests
+.PHONY: build run test e2e bench runsc soak generate lint lint-go lint-clients images setup-server setup-clients setup-tests
 
 build:
 	go build -ldflags='-s -w' -o bin/ ./cmd/...
@@ -25,8 +25,16 @@ e2e: setup-clients build
 	$(GO_TEST) -timeout=20m -v -run='$(RUN)' ./test
 
 # make bench ROWS='create|upload'
-bench: setup-clients images
+bench: setup-clients images runsc
 	ROWS='$(ROWS)' $(GO_TEST) -timeout=1h -run='^$$' -bench=. -benchtime=1x ./bench
+
+# The benchmark's baseline.
+runsc:
+	go build -tags=bench -ldflags='-s -w' -o .cache/bench/ ./bench/runsc
+	mkdir -p .cache/bench/gvisor-bin
+	for helper in gvisor_sentry gvisor-sentry-prewarmer gvisor-proc-umounter; do \
+		ln -f .cache/bench/runsc .cache/bench/gvisor-bin/$$helper || exit; \
+	done
 
 soak: setup-clients images
 	$(GO_TEST) -timeout=2h -tags=soak -v -run=Soak ./test

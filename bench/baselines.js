@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict'
 import { execFile } from 'node:child_process'
 import { closeSync, fsyncSync, openSync, rmSync, writeSync } from 'node:fs'
 import { promisify } from 'node:util'
@@ -16,7 +17,7 @@ export const baselines = {
     peerMs: 122,
     run(b) {
       const [program, ...args] = JSON.parse(process.env.RUNSC_RUN)
-      return b.time(20, () => run(program, args))
+      return b.time(20, async () => assert.equal((await run(program, args)).stdout, 'hi\n'))
     },
   },
   fsync: {

@@ -20,7 +20,7 @@ func BenchmarkSDK(b *testing.B) {
 	defer floor.Close()
 
 	cmd := server.Command(b, "node", "bench/run.js")
-	cmd.Env = append(cmd.Env, "FLOOR_URL="+floor.URL, "INTERNET_CA="+world.CAFile)
+	cmd.Env = append(cmd.Env, "FLOOR_URL="+floor.URL, "INTERNET_CA="+world.CAFile, "RUNSC_RUN="+runscCommand(b, server))
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	if err := cmd.Run(); err != nil {
 		b.Fatal(err)
