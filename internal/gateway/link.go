@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,6 +29,7 @@ type link struct {
 	transport *http.Transport
 	requests  atomic.Int64
 	ports     portPool
+	streams   sync.Map // a process stream's key to its *context.CancelCauseFunc
 }
 
 // reach finds the sandbox's run. It wakes the sandbox only for a caller that is allowed.

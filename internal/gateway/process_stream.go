@@ -20,6 +20,7 @@ const (
 
 var (
 	errStreamCut = connect.NewError(connect.CodeUnavailable, errors.New("the stream ended before the process did"))
+	errReplaced  = connect.NewError(connect.CodeAborted, errors.New("a later call with the same key has taken this stream's place"))
 	errDisorder  = errors.New("the sandbox sent a process's events out of order")
 )
 
@@ -57,6 +58,8 @@ type position struct {
 // a call with that key, and keep-alives between them.
 func followProcess(ctx context.Context, key string, open openEvents, send sendEvent) error {
 	l := linkOf(ctx)
+	ctx, release := l.takeOver(ctx, key)
+	defer release()
 	kept := keepAlive(ctx, send, &hutchv1.ProcessEvent{Event: &hutchv1.ProcessEvent_Keepalive{Keepalive: &hutchv1.ProcessKeepalive{}}})
 	defer kept.stop()
 	s := &processStream{link: l, agent: processesOf(l), key: key, open: open, send: func(event *hutchv1.ProcessEvent) error {
@@ -73,12 +76,28 @@ func followProcess(ctx context.Context, key string, open openEvents, send sendEv
 		if fatal || err == nil {
 			return err
 		}
+		if errors.Is(context.Cause(ctx), errReplaced) {
+			return errReplaced
+		}
 		if s.position().attached {
 			broken = outage{link: l}
 		}
 		if err := broken.wait(ctx, err); err != nil {
 			return err
 		}
+	}
+}
+
+// takeOver ends the stream that has the key. If only the agent did, that stream
+// would take it for a broken link, and the two would replace each other for ever.
+func (l *link) takeOver(ctx context.Context, key string) (_ context.Context, release func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	if earlier, ok := l.streams.Swap(key, &cancel); ok {
+		(*earlier.(*context.CancelCauseFunc))(errReplaced)
+	}
+	return ctx, func() {
+		l.streams.CompareAndDelete(key, &cancel)
+		cancel(nil)
 	}
 }
 
