@@ -9,6 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/runsc/cmd/sandboxsetup"
+
+	"hutch/internal/engine/volumefs"
 )
 
 // sharedMount is where the confined process finds order.Order.Shared.
@@ -40,6 +42,7 @@ func confine(shared string) error {
 	}
 	// Any directory does as a mount point, in a namespace that nobody else sees.
 	const root, inert = "/sys", unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
+	const readOnly = unix.MS_REMOUNT | unix.MS_BIND | unix.MS_RDONLY | inert
 	for _, step := range []func() error{
 		func() error { return unix.Mount("", "/", "", unix.MS_SLAVE|unix.MS_REC, "") },
 		func() error { return unix.Mount("root", root, "tmpfs", inert, "") },
@@ -47,8 +50,10 @@ func confine(shared string) error {
 		func() error { return os.WriteFile(root+mapsPath, maps, 0o400) },
 		func() error { return os.Mkdir(root+sharedMount, 0o700) },
 		func() error { return unix.Mount(shared, root+sharedMount, "", unix.MS_BIND|unix.MS_REC, "") },
-		func() error { return unix.Mount("", root, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|inert, "") },
+		func() error { return unix.Mount("", root+sharedMount, "", readOnly, "") },
+		func() error { return unix.Mount("", root, "", readOnly, "") },
 		func() error { return sandboxsetup.PivotRoot(root) },
+		func() error { return volumefs.OpenShelf(sharedMount) },
 		dropCapabilities,
 	} {
 		if err := step(); err != nil {

@@ -13,14 +13,16 @@ import (
 	filters "gvisor.dev/gvisor/runsc/boot/filter/config"
 
 	"hutch/internal/engine/order"
+	"hutch/internal/engine/volumefs"
 )
 
 type filter []bpf.Instruction
 
 func (f filter) install() error { return seccomp.SetFilter(f) }
 
-// systemCallFilter gives the seccomp filter that runsc would install. Compiling
-// it takes longer than all the rest of a start, so it is kept beside the program.
+// systemCallFilter gives the seccomp filter that runsc would install, with locks
+// for volumes. Compiling it takes longer than all the rest of a start, so it is
+// kept beside the program.
 func systemCallFilter(ownFiles int) (filter, error) {
 	options := filters.Options{
 		Platform:       (*systrap.Systrap)(nil).SeccompInfo(),
@@ -38,6 +40,7 @@ func systemCallFilter(ownFiles int) (filter, error) {
 		return kept, nil
 	}
 	allowed, denied := filters.Rules(options)
+	allowed.Merge(volumefs.HostLocks())
 	compiled, _, err := (&seccomp.Program{
 		RuleSets: []seccomp.RuleSet{{Rules: denied}, {Rules: allowed, Action: seccomp.Allow}},
 		Options:  filters.SeccompOptions(options),

@@ -61,6 +61,10 @@ const (
 // ProgramsMount is where a guest finds the agent.
 const ProgramsMount = "/.hutch"
 
+// VolumeType is the type of file system that mounts a volume. Its source is the
+// name of a directory in Order.Shared.
+const VolumeType = "hutchvolume"
+
 // KernelPrefix starts the lines that the guest's kernel adds to its output.
 const KernelPrefix = "kernel: "
 

@@ -23,6 +23,8 @@ func Prepare(limits order.Limits) {
 	calls, _ := kernel.LookupSyscallTable(abi.Linux, arch.Host)
 	limitTasks(calls, limits.Tasks)
 	limitMemory(calls, limits.MemoryBytes)
+	reportCutConnections(calls)
+	offerVolumes(calls)
 	calls.Init()
 }
 
