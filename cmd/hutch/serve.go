@@ -23,6 +23,8 @@ const (
 	idleTimeout   = 10 * time.Minute
 	// replyGrace is for the last replies, once the sandboxes are saved.
 	replyGrace = time.Second
+	// minVolumeMiB leaves room for a journal.
+	minVolumeMiB = 16
 )
 
 type serveCommand struct {
@@ -31,6 +33,7 @@ type serveCommand struct {
 	DatabaseURL string     `placeholder:"URL" help:"Use this PostgreSQL database instead of SQLite in the data directory."`
 	KeepRunning bool       `help:"When stopped, leave sandboxes running for the next server instead of saving them."`
 	PoolSize    uint16     `default:"4" help:"Guests kept ready for each template in use."`
+	VolumeDir   string     `placeholder:"DIR" type:"path" help:"Keep volumes here instead of in the data directory."`
 	LogLevel    slog.Level `default:"info" placeholder:"LEVEL" help:"debug, info, warn or error (default: ${default})."`
 
 	Limits limitFlags `embed:"" group:"Limits"`
@@ -45,6 +48,7 @@ type limitFlags struct {
 	MaxUploadMiB       uint32 `name:"max-upload-mib" default:"1024" help:"The largest uploaded file."`
 	MaxSandboxRequests uint32 `default:"1024" help:"The most requests and streams open to one sandbox."`
 	MaxSandboxTasks    uint32 `default:"2048" help:"The most processes and threads in one sandbox."`
+	VolumeSizeMiB      uint32 `name:"volume-size-mib" default:"10240" help:"The size of a new volume."`
 	MemoryReserveMiB   uint32 `name:"memory-reserve-mib" default:"512" help:"Memory that sandboxes must leave to the host."`
 	DiskReserveMiB     uint32 `name:"disk-reserve-mib" default:"1024" help:"Disk space that sandboxes must leave to the host."`
 }
@@ -52,6 +56,9 @@ type limitFlags struct {
 func (c *serveCommand) Validate() error {
 	if l := c.Limits; min(l.MaxBodyMiB, l.MaxMessageMiB, l.MaxUploadMiB, l.MaxSandboxRequests, l.MaxSandboxTasks, l.MemoryReserveMiB, l.DiskReserveMiB) == 0 {
 		return errors.New("a limit or a reserve cannot be zero")
+	}
+	if c.Limits.VolumeSizeMiB < minVolumeMiB {
+		return fmt.Errorf("--volume-size-mib must be at least %d", minVolumeMiB)
 	}
 	return nil
 }

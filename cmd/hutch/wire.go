@@ -133,6 +133,8 @@ func (s *server) openNode(ctx context.Context) error {
 		ProgramDir:    filepath.Dir(program),
 		PoolSize:      int(s.flags.PoolSize),
 		MaxTasks:      int(s.flags.Limits.MaxSandboxTasks),
+		VolumeDir:     s.flags.VolumeDir,
+		VolumeBytes:   int64(s.flags.Limits.VolumeSizeMiB) << 20,
 		MemoryReserve: int64(s.flags.Limits.MemoryReserveMiB) << 20,
 		DiskReserve:   int64(s.flags.Limits.DiskReserveMiB) << 20,
 		Network:       s.flags.Network.config(),
@@ -145,7 +147,7 @@ func (s *server) openNode(ctx context.Context) error {
 }
 
 func (s *server) openControl(ctx context.Context) (err error) {
-	s.control, err = control.Open(ctx, control.Config{Store: s.store, Node: s.node, Policy: s.policies.For})
+	s.control, err = control.Open(ctx, control.Config{Store: s.store, Node: s.node, Volumes: s.node.Volumes(), Policy: s.policies.For})
 	if err != nil {
 		return err
 	}

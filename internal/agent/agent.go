@@ -62,10 +62,11 @@ type agent struct {
 	connections *connections
 	interpreter *interpreter
 
-	// mu guards the latest claim and its certificates.
-	mu    sync.Mutex
-	claim *guestv1.ClaimRequest
-	trust *trust
+	// mu guards the latest claim, with its certificates and volumes.
+	mu     sync.Mutex
+	claim  *guestv1.ClaimRequest
+	trust  *trust
+	mounts mounts
 }
 
 // newAgent makes the agent of a guest whose /etc lies under root.

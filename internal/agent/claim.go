@@ -18,11 +18,15 @@ func (a *agent) Claim(ctx context.Context, req *guestv1.ClaimRequest) (*guestv1.
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.claim = req
+	claimed := &guestv1.ClaimResponse{}
+	if err := a.mounts.match(req.GetMounts()); err != nil {
+		claimed.MountError = err.Error()
+	}
 	if err := a.apply(req.GetTrustedCertificates()); err != nil {
 		// As at boot, a full disk must not lock the owner out.
 		slog.Warn("the extra certificates are not trusted", "error", err)
 	}
-	return &guestv1.ClaimResponse{}, nil
+	return claimed, nil
 }
 
 func (a *agent) Trust(_ context.Context, req *guestv1.TrustRequest) (*guestv1.TrustResponse, error) {

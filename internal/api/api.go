@@ -40,7 +40,7 @@ type Server struct {
 	ready   func() error
 }
 
-// New returns a Server for sandboxes, snapshots, teams and keys.
+// New returns a Server for sandboxes, snapshots, volumes, teams and keys.
 func New(config Config) *Server {
 	s := &Server{
 		control: config.Control,
@@ -53,6 +53,7 @@ func New(config Config) *Server {
 	s.openRoutes().HandleFunc("GET /health", s.health)
 	sandboxesapi.HandlerWithOptions(sandboxes{s}, sandboxesapi.StdHTTPServerOptions{BaseRouter: s.teamRoutes(), ErrorHandlerFunc: badParameter})
 	adminapi.HandlerWithOptions(admin{s.teams}, adminapi.StdHTTPServerOptions{BaseRouter: s.adminRoutes(), ErrorHandlerFunc: badParameter})
+	s.serveVolumes()
 	return s
 }
 

@@ -40,6 +40,8 @@ import (
 type Config struct {
 	Store *store.Store
 	Node  Node
+	// Volumes is the same node's service for volumes.
+	Volumes nodev1.VolumeServiceClient
 	// NodeID names the node in the store. It defaults to "local".
 	NodeID string
 	// Policy turns a sandbox's settings into what it may reach, or says what is
@@ -49,10 +51,11 @@ type Config struct {
 
 // Control is safe for concurrent use.
 type Control struct {
-	store  *store.Store
-	node   Node
-	nodeID string
-	policy func(context.Context, *sandbox.Sandbox) (*nodev1.Policy, error)
+	store   *store.Store
+	node    Node
+	volumes nodev1.VolumeServiceClient
+	nodeID  string
+	policy  func(context.Context, *sandbox.Sandbox) (*nodev1.Policy, error)
 	// instance tells this process's records from those of an earlier one.
 	instance string
 
@@ -89,7 +92,7 @@ func parallelism() int { return 2 * runtime.GOMAXPROCS(0) }
 // it saved at shutdown run again.
 func Open(ctx context.Context, config Config) (*Control, error) {
 	c := &Control{
-		store: config.Store, node: config.Node, nodeID: cmp.Or(config.NodeID, "local"), policy: config.Policy,
+		store: config.Store, node: config.Node, volumes: config.Volumes, nodeID: cmp.Or(config.NodeID, "local"), policy: config.Policy,
 		instance:      sandbox.NewID(),
 		saving:        make(chan struct{}, parallelism()),
 		reconcileSoon: newSignal(), collectSoon: newSignal(), dropSoon: newSignal(),

@@ -59,7 +59,13 @@ func (n *Node) save(g *guest, shelf blob.Shelf, key string, how order.Order) (*b
 	if how.Memory {
 		state.MemoryBytes = g.Usage().MemoryBytes
 	}
-	err := n.blobs.AddState(shelf, key, state, func(dir string) error { return g.Save(dir, how) })
+	err := n.blobs.AddState(shelf, key, state, func(dir string) error {
+		if err := g.Save(dir, how); err != nil {
+			return err
+		}
+		// The state counts on what the guest has written to its volumes.
+		return n.volumes.Sync(g.ID)
+	})
 	if err != nil {
 		return nil, err
 	}

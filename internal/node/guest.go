@@ -3,9 +3,7 @@ package node
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -80,7 +78,7 @@ func (n *Node) launch(ctx context.Context, from origin, volumes []*nodev1.Volume
 		return nil, fmt.Errorf("making the guest's link: %w", err)
 	}
 	g.agent = newAgentClient(g.link)
-	plan.Shared = n.sharedDir(g)
+	plan.Shared = n.volumes.Shelf(g.ID)
 	if err := os.MkdirAll(plan.Shared, 0o755); err != nil {
 		return nil, err
 	}
@@ -117,19 +115,12 @@ func (n *Node) plan(from origin) (plan engine.Plan, err error) {
 	return plan, from.state.Verify()
 }
 
-// sharedDir is where the guest's kernel finds its volumes. It is
-// not in the guest's own directory, which is removed with all that is in it.
-func (n *Node) sharedDir(g *guest) string { return filepath.Join(n.config.Dir, "shared", g.ID) }
-
 // destroy waits for a killed guest and takes back all that it had.
 func (n *Node) destroy(g *guest) error {
 	if g.agent != nil {
 		g.agent.disconnect()
 	}
-	if err := n.detachVolumes(g); err != nil {
-		return err
-	}
-	if err := os.Remove(n.sharedDir(g)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := n.volumes.RemoveShelf(g.ID); err != nil {
 		return err
 	}
 	if err := g.Destroy(); err != nil {

@@ -27,6 +27,7 @@ import (
 	"hutch/internal/gen/nodev1"
 	"hutch/internal/image"
 	"hutch/internal/network"
+	"hutch/internal/volume"
 )
 
 // Config holds a node's settings.
@@ -42,7 +43,11 @@ type Config struct {
 	// MemoryReserve and DiskReserve are the bytes that no new sandbox may eat
 	// into. Zero means 512 MiB of memory and 1 GiB of disk.
 	MemoryReserve, DiskReserve int64
-	Network                    network.Config
+	// VolumeDir holds the volumes. Empty means a directory in Dir.
+	VolumeDir string
+	// VolumeBytes is the size of a new volume. Zero means 10 GiB.
+	VolumeBytes int64
+	Network     network.Config
 }
 
 // Node is the sandboxes of one machine.
@@ -52,6 +57,7 @@ type Node struct {
 	engine  *engine.Engine
 	network *network.Network
 	journal *journal
+	volumes *volume.Store
 	// runtime is the key of this server's own engine and agent.
 	runtime string
 
@@ -109,6 +115,7 @@ func (c Config) withDefaults() Config {
 	c.MaxTasks = cmp.Or(c.MaxTasks, 2048)
 	c.MemoryReserve = cmp.Or(c.MemoryReserve, 512<<20)
 	c.DiskReserve = cmp.Or(c.DiskReserve, 1<<30)
+	c.VolumeBytes = cmp.Or(c.VolumeBytes, 10<<30)
 	return c
 }
 
@@ -133,11 +140,11 @@ func (n *Node) openParts() (err error) {
 		return err
 	}
 	if n.engine, err = engine.Open(filepath.Join(n.config.Dir, "guests")); err != nil {
-		return errors.Join(err, n.closeVolumes(true))
+		return errors.Join(err, n.volumes.Close(true))
 	}
 	if n.network, err = network.Open(filepath.Join(n.config.Dir, "network"), n.config.Network); err != nil {
 		n.engine.Close()
-		return errors.Join(err, n.closeVolumes(true))
+		return errors.Join(err, n.volumes.Close(true))
 	}
 	return nil
 }
@@ -176,7 +183,7 @@ func (n *Node) Close(keepRunning bool) error {
 	n.emptyPools()
 	n.work.Wait()
 	n.engine.Close()
-	return errors.Join(n.network.Close(kept), n.closeVolumes(kept))
+	return errors.Join(n.network.Close(kept), n.volumes.Close(kept))
 }
 
 // discard destroys a guest in the background.

@@ -136,19 +136,20 @@ func (n *Node) claim(r *run, g *guest, req *nodev1.StartRequest) error {
 		return err
 	}
 	defer g.agent.disconnect()
-	_, err := g.agent.Claim(r.ended, &guestv1.ClaimRequest{
+	claimed, err := g.agent.Claim(r.ended, &guestv1.ClaimRequest{
 		SandboxId:           r.id,
 		TemplateId:          req.GetTemplateId(),
 		DefaultUser:         req.GetDefaultUser(),
 		Workdir:             req.GetWorkdir(),
 		Env:                 req.GetEnv(),
+		Mounts:              guestMounts(req.GetVolumes()),
 		TrustedCertificates: n.network.TrustedCertificates(req.GetPolicy()),
 	})
 	if err != nil {
 		return failure(connect.CodeInternal, "the guest's agent refused its claim: %s", err.Error())
 	}
 	r.trustsRules.Store(req.GetPolicy().GetAuthority() != nil)
-	if err := n.mountVolumes(r.ended, g, req.GetVolumes()); err != nil {
+	if err := n.checkMounted(r, claimed); err != nil {
 		return err
 	}
 	return g.writeClaim(r)
@@ -219,7 +220,11 @@ func (n *Node) end(r *run) {
 	}
 	r.ending.Do(func() {
 		r.connections.closeAll()
+		mayHoldLocks := n.volumes.Has(r.guest.ID)
 		n.discardClaimed(r.guest)
+		if mayHoldLocks {
+			r.guest.awaitLockRelease()
+		}
 		n.mu.Lock()
 		delete(n.runs, r.id)
 		n.stopped[r.id] = max(n.stopped[r.id], r.number)

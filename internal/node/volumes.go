@@ -1,29 +1,66 @@
 package node
 
 import (
-	"context"
+	"cmp"
+	"path/filepath"
+	"time"
 
 	"connectrpc.com/connect"
 
+	"hutch/internal/gen/guestv1"
 	"hutch/internal/gen/nodev1"
+	"hutch/internal/volume"
 )
 
-// openVolumes runs before any guest is started or adopted.
-func (n *Node) openVolumes() error { return nil }
+// lockReleaseWait bounds the wait for a killed guest to give up its file locks.
+const lockReleaseWait = 10 * time.Second
 
-// closeVolumes runs last. With inUse, guests stay up for the next process.
-func (n *Node) closeVolumes(bool) error { return nil }
+func (n *Node) openVolumes() (err error) {
+	n.volumes, err = volume.Open(volume.Config{
+		Dir:       cmp.Or(n.config.VolumeDir, filepath.Join(n.config.Dir, "volumes")),
+		MountDir:  filepath.Join(n.config.Dir, "shelves"),
+		SizeBytes: n.config.VolumeBytes,
+	})
+	return err
+}
 
-// attachVolumes puts volumes into the guest's shared directory on the host.
-func (n *Node) attachVolumes(_ *guest, volumes []*nodev1.VolumeMount) error {
-	if len(volumes) > 0 {
-		return failure(connect.CodeUnimplemented, "volumeMounts is not supported yet")
+// Volumes gives the node's side of spec/volume.proto.
+func (n *Node) Volumes() nodev1.VolumeServiceClient { return n.volumes }
+
+// attachVolumes puts volumes where the guest's kernel can reach them.
+func (n *Node) attachVolumes(g *guest, mounts []*nodev1.VolumeMount) error {
+	for _, m := range mounts {
+		if err := n.volumes.Attach(g.ID, m.GetVolumeId()); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-// mountVolumes has the agent of a claimed guest put its volumes in their places.
-func (n *Node) mountVolumes(context.Context, *guest, []*nodev1.VolumeMount) error { return nil }
+func guestMounts(mounts []*nodev1.VolumeMount) (wanted []*guestv1.Mount) {
+	for _, m := range mounts {
+		wanted = append(wanted, &guestv1.Mount{VolumeId: m.GetVolumeId(), Path: m.GetPath()})
+	}
+	return wanted
+}
 
-// detachVolumes empties the shared directory of a guest that has been killed.
-func (n *Node) detachVolumes(*guest) error { return nil }
+// checkMounted fails a new sandbox that lacks a volume. One that has run before
+// may have put something in the way, and must still come back.
+func (n *Node) checkMounted(r *run, claimed *guestv1.ClaimResponse) error {
+	switch problem := claimed.GetMountError(); {
+	case problem == "":
+	case r.number == 1:
+		return failure(connect.CodeInvalidArgument, "%s", problem)
+	default:
+		n.journal.add(r.id, "error", "A volume is missing: "+problem)
+	}
+	return nil
+}
+
+// awaitLockRelease waits for a killed guest, whose next run takes its locks again.
+func (g *guest) awaitLockRelease() {
+	select {
+	case <-g.Done():
+	case <-time.After(lockReleaseWait):
+	}
+}

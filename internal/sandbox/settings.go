@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"path"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -74,11 +75,22 @@ func (l Lifecycle) validate() error {
 	return nil
 }
 
+const maxMounts = 32
+
+// reservedPath matches the places that a sandbox needs for itself.
+var reservedPath = regexp.MustCompile(`^/(proc|sys|dev|\.hutch[^/]*)(/|$)`)
+
 func validateMounts(mounts []Mount) error {
+	if len(mounts) > maxMounts {
+		return Errorf(ErrInvalid, "a sandbox can have at most %d volume mounts", maxMounts)
+	}
 	taken := make(map[string]bool, len(mounts))
 	for _, m := range mounts {
 		if !path.IsAbs(m.Path) || path.Clean(m.Path) != m.Path || m.Path == "/" || strings.Contains(m.Path, "\x00") {
 			return Errorf(ErrInvalid, "the mount path %q must be absolute, clean and not the root", m.Path)
+		}
+		if reservedPath.MatchString(m.Path) {
+			return Errorf(ErrInvalid, "the mount path %q is reserved for the system", m.Path)
 		}
 		if taken[m.Path] {
 			return Errorf(ErrInvalid, "the mount path %q is used twice", m.Path)

@@ -108,8 +108,10 @@ type ClaimRequest struct {
 	Env     map[string]string `protobuf:"bytes,5,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// PEM certificates for the guest to trust, besides its image's.
 	TrustedCertificates []byte `protobuf:"bytes,6,opt,name=trusted_certificates,json=trustedCertificates,proto3" json:"trusted_certificates,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// All the volumes that the guest is to have. The node has attached them.
+	Mounts        []*Mount `protobuf:"bytes,7,rep,name=mounts,proto3" json:"mounts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ClaimRequest) Reset() {
@@ -184,15 +186,76 @@ func (x *ClaimRequest) GetTrustedCertificates() []byte {
 	return nil
 }
 
-type ClaimResponse struct {
+func (x *ClaimRequest) GetMounts() []*Mount {
+	if x != nil {
+		return x.Mounts
+	}
+	return nil
+}
+
+type Mount struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	VolumeId      string                 `protobuf:"bytes,1,opt,name=volume_id,json=volumeId,proto3" json:"volume_id,omitempty"`
+	Path          string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Mount) Reset() {
+	*x = Mount{}
+	mi := &file_guest_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Mount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Mount) ProtoMessage() {}
+
+func (x *Mount) ProtoReflect() protoreflect.Message {
+	mi := &file_guest_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Mount.ProtoReflect.Descriptor instead.
+func (*Mount) Descriptor() ([]byte, []int) {
+	return file_guest_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Mount) GetVolumeId() string {
+	if x != nil {
+		return x.VolumeId
+	}
+	return ""
+}
+
+func (x *Mount) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+type ClaimResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Why not every volume is mounted. The rest of the claim holds.
+	MountError    string `protobuf:"bytes,1,opt,name=mount_error,json=mountError,proto3" json:"mount_error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ClaimResponse) Reset() {
 	*x = ClaimResponse{}
-	mi := &file_guest_proto_msgTypes[3]
+	mi := &file_guest_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -204,7 +267,7 @@ func (x *ClaimResponse) String() string {
 func (*ClaimResponse) ProtoMessage() {}
 
 func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guest_proto_msgTypes[3]
+	mi := &file_guest_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -217,7 +280,14 @@ func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimResponse.ProtoReflect.Descriptor instead.
 func (*ClaimResponse) Descriptor() ([]byte, []int) {
-	return file_guest_proto_rawDescGZIP(), []int{3}
+	return file_guest_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ClaimResponse) GetMountError() string {
+	if x != nil {
+		return x.MountError
+	}
+	return ""
 }
 
 type TrustRequest struct {
@@ -230,7 +300,7 @@ type TrustRequest struct {
 
 func (x *TrustRequest) Reset() {
 	*x = TrustRequest{}
-	mi := &file_guest_proto_msgTypes[4]
+	mi := &file_guest_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -242,7 +312,7 @@ func (x *TrustRequest) String() string {
 func (*TrustRequest) ProtoMessage() {}
 
 func (x *TrustRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_guest_proto_msgTypes[4]
+	mi := &file_guest_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -255,7 +325,7 @@ func (x *TrustRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrustRequest.ProtoReflect.Descriptor instead.
 func (*TrustRequest) Descriptor() ([]byte, []int) {
-	return file_guest_proto_rawDescGZIP(), []int{4}
+	return file_guest_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *TrustRequest) GetCertificates() []byte {
@@ -273,7 +343,7 @@ type TrustResponse struct {
 
 func (x *TrustResponse) Reset() {
 	*x = TrustResponse{}
-	mi := &file_guest_proto_msgTypes[5]
+	mi := &file_guest_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -285,7 +355,7 @@ func (x *TrustResponse) String() string {
 func (*TrustResponse) ProtoMessage() {}
 
 func (x *TrustResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_guest_proto_msgTypes[5]
+	mi := &file_guest_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -298,7 +368,7 @@ func (x *TrustResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrustResponse.ProtoReflect.Descriptor instead.
 func (*TrustResponse) Descriptor() ([]byte, []int) {
-	return file_guest_proto_rawDescGZIP(), []int{5}
+	return file_guest_proto_rawDescGZIP(), []int{6}
 }
 
 var File_guest_proto protoreflect.FileDescriptor
@@ -307,7 +377,7 @@ const file_guest_proto_rawDesc = "" +
 	"\n" +
 	"\vguest.proto\x12\x0ehutch.guest.v1\"\r\n" +
 	"\vPingRequest\"\x0e\n" +
-	"\fPingResponse\"\xaf\x02\n" +
+	"\fPingResponse\"\xde\x02\n" +
 	"\fClaimRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1f\n" +
@@ -316,11 +386,17 @@ const file_guest_proto_rawDesc = "" +
 	"\fdefault_user\x18\x03 \x01(\tR\vdefaultUser\x12\x18\n" +
 	"\aworkdir\x18\x04 \x01(\tR\aworkdir\x127\n" +
 	"\x03env\x18\x05 \x03(\v2%.hutch.guest.v1.ClaimRequest.EnvEntryR\x03env\x121\n" +
-	"\x14trusted_certificates\x18\x06 \x01(\fR\x13trustedCertificates\x1a6\n" +
+	"\x14trusted_certificates\x18\x06 \x01(\fR\x13trustedCertificates\x12-\n" +
+	"\x06mounts\x18\a \x03(\v2\x15.hutch.guest.v1.MountR\x06mounts\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x0f\n" +
-	"\rClaimResponse\"2\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"8\n" +
+	"\x05Mount\x12\x1b\n" +
+	"\tvolume_id\x18\x01 \x01(\tR\bvolumeId\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\"0\n" +
+	"\rClaimResponse\x12\x1f\n" +
+	"\vmount_error\x18\x01 \x01(\tR\n" +
+	"mountError\"2\n" +
 	"\fTrustRequest\x12\"\n" +
 	"\fcertificates\x18\x01 \x01(\fR\fcertificates\"\x0f\n" +
 	"\rTrustResponse2\xdd\x01\n" +
@@ -341,29 +417,31 @@ func file_guest_proto_rawDescGZIP() []byte {
 	return file_guest_proto_rawDescData
 }
 
-var file_guest_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_guest_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_guest_proto_goTypes = []any{
 	(*PingRequest)(nil),   // 0: hutch.guest.v1.PingRequest
 	(*PingResponse)(nil),  // 1: hutch.guest.v1.PingResponse
 	(*ClaimRequest)(nil),  // 2: hutch.guest.v1.ClaimRequest
-	(*ClaimResponse)(nil), // 3: hutch.guest.v1.ClaimResponse
-	(*TrustRequest)(nil),  // 4: hutch.guest.v1.TrustRequest
-	(*TrustResponse)(nil), // 5: hutch.guest.v1.TrustResponse
-	nil,                   // 6: hutch.guest.v1.ClaimRequest.EnvEntry
+	(*Mount)(nil),         // 3: hutch.guest.v1.Mount
+	(*ClaimResponse)(nil), // 4: hutch.guest.v1.ClaimResponse
+	(*TrustRequest)(nil),  // 5: hutch.guest.v1.TrustRequest
+	(*TrustResponse)(nil), // 6: hutch.guest.v1.TrustResponse
+	nil,                   // 7: hutch.guest.v1.ClaimRequest.EnvEntry
 }
 var file_guest_proto_depIdxs = []int32{
-	6, // 0: hutch.guest.v1.ClaimRequest.env:type_name -> hutch.guest.v1.ClaimRequest.EnvEntry
-	0, // 1: hutch.guest.v1.GuestService.Ping:input_type -> hutch.guest.v1.PingRequest
-	2, // 2: hutch.guest.v1.GuestService.Claim:input_type -> hutch.guest.v1.ClaimRequest
-	4, // 3: hutch.guest.v1.GuestService.Trust:input_type -> hutch.guest.v1.TrustRequest
-	1, // 4: hutch.guest.v1.GuestService.Ping:output_type -> hutch.guest.v1.PingResponse
-	3, // 5: hutch.guest.v1.GuestService.Claim:output_type -> hutch.guest.v1.ClaimResponse
-	5, // 6: hutch.guest.v1.GuestService.Trust:output_type -> hutch.guest.v1.TrustResponse
-	4, // [4:7] is the sub-list for method output_type
-	1, // [1:4] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	7, // 0: hutch.guest.v1.ClaimRequest.env:type_name -> hutch.guest.v1.ClaimRequest.EnvEntry
+	3, // 1: hutch.guest.v1.ClaimRequest.mounts:type_name -> hutch.guest.v1.Mount
+	0, // 2: hutch.guest.v1.GuestService.Ping:input_type -> hutch.guest.v1.PingRequest
+	2, // 3: hutch.guest.v1.GuestService.Claim:input_type -> hutch.guest.v1.ClaimRequest
+	5, // 4: hutch.guest.v1.GuestService.Trust:input_type -> hutch.guest.v1.TrustRequest
+	1, // 5: hutch.guest.v1.GuestService.Ping:output_type -> hutch.guest.v1.PingResponse
+	4, // 6: hutch.guest.v1.GuestService.Claim:output_type -> hutch.guest.v1.ClaimResponse
+	6, // 7: hutch.guest.v1.GuestService.Trust:output_type -> hutch.guest.v1.TrustResponse
+	5, // [5:8] is the sub-list for method output_type
+	2, // [2:5] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_guest_proto_init() }
@@ -377,7 +455,7 @@ func file_guest_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_guest_proto_rawDesc), len(file_guest_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -141,8 +141,16 @@ CREATE TABLE volumes (
     id         TEXT PRIMARY KEY,
     team_id    TEXT NOT NULL REFERENCES teams,
     name       TEXT NOT NULL,
+    node_id    TEXT NOT NULL REFERENCES nodes,
     created_at BIGINT NOT NULL,
     UNIQUE (team_id, name)
+);
+
+-- Volumes that a node may have though no team does: being made, or deleted.
+CREATE TABLE stray_volumes (
+    id      TEXT PRIMARY KEY,
+    node_id TEXT NOT NULL REFERENCES nodes,
+    since   BIGINT NOT NULL
 );
 
 CREATE TABLE mounts (

@@ -1,0 +1,87 @@
+package control
+
+// A volume's files are removed only while the store lists it as stray. A volume
+// that the store merely lacks, as one from an old backup would, is left alone.
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"hutch/internal/gen/nodev1"
+	"hutch/internal/sandbox"
+	"hutch/internal/store"
+)
+
+// CreateVolume makes an empty volume.
+func (c *Control) CreateVolume(ctx context.Context, team, name string) (*sandbox.Volume, error) {
+	if err := sandbox.ValidateVolumeName(name); err != nil {
+		return nil, err
+	}
+	ctx, cancel := detach(ctx)
+	defer cancel()
+	v := &sandbox.Volume{ID: sandbox.NewID(), TeamID: team, Name: name, NodeID: c.nodeID}
+	if err := c.store.BeginVolume(ctx, v); err != nil {
+		return nil, err
+	}
+	if _, err := c.volumes.CreateVolume(ctx, &nodev1.CreateVolumeRequest{VolumeId: v.ID}); err != nil {
+		c.removeVolumeNow(ctx, v.ID)
+		return nil, nodeError("the volume could not be made", err)
+	}
+	if err := c.store.FinishVolume(ctx, v); err != nil {
+		// After any other error, the volume may have been recorded all the same.
+		if errors.Is(err, sandbox.ErrInvalid) {
+			c.removeVolumeNow(ctx, v.ID)
+		}
+		return nil, err
+	}
+	return v, nil
+}
+
+// Volume finds a team's volume.
+func (c *Control) Volume(ctx context.Context, team, id string) (*sandbox.Volume, error) {
+	return c.store.Volume(ctx, team, id)
+}
+
+// Volumes lists a team's volumes, oldest first.
+func (c *Control) Volumes(ctx context.Context, team string) ([]*sandbox.Volume, error) {
+	return c.store.Volumes(ctx, team)
+}
+
+// VolumeNode gives the node that serves a volume's content.
+func (c *Control) VolumeNode(string) nodev1.VolumeServiceClient { return c.volumes }
+
+// DeleteVolume deletes a volume and its files, unless a sandbox mounts it.
+func (c *Control) DeleteVolume(ctx context.Context, team, id string) error {
+	ctx, cancel := detach(ctx)
+	defer cancel()
+	v, err := c.store.Volume(ctx, team, id)
+	if err == nil {
+		err = c.store.DeleteVolume(ctx, v)
+	}
+	if err == nil {
+		c.removeVolumeNow(ctx, id)
+	}
+	return err
+}
+
+// removeVolumeNow leaves the volume to collectVolumes if it fails.
+func (c *Control) removeVolumeNow(ctx context.Context, id string) {
+	c.logFailure("cannot remove a volume", c.removeVolume(ctx, id), "volume", id)
+}
+
+func (c *Control) removeVolume(ctx context.Context, id string) error {
+	if _, err := c.volumes.DeleteVolume(ctx, &nodev1.DeleteVolumeRequest{VolumeId: id}); err != nil {
+		return err
+	}
+	return c.store.Apply(ctx, store.ForgetStrayVolume(id))
+}
+
+func (c *Control) collectVolumes(ctx context.Context) error {
+	// By then no create is still at work on one.
+	strays, err := c.store.StrayVolumes(ctx, c.nodeID, time.Now().Add(-2*transitionLimit))
+	for _, id := range strays {
+		err = errors.Join(err, c.removeVolume(ctx, id))
+	}
+	return err
+}

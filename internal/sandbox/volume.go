@@ -1,0 +1,24 @@
+package sandbox
+
+import (
+	"regexp"
+	"time"
+)
+
+// Volume is a tree of files that outlives sandboxes, and that they can share.
+type Volume struct {
+	ID, TeamID, Name string
+	// NodeID names the node that made it.
+	NodeID    string
+	CreatedAt time.Time
+}
+
+var validVolumeName = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,128}$`)
+
+// ValidateVolumeName refuses a name that E2B would.
+func ValidateVolumeName(name string) error {
+	if !validVolumeName.MatchString(name) {
+		return Errorf(ErrInvalid, "a volume's name must be 1 to 128 letters, digits, hyphens and underscores")
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"hutch/internal/sandbox"
+)
+
+const selectVolumes = `SELECT id, team_id, name, node_id, created_at FROM volumes `
+
+func scanVolume(row scanner) (*sandbox.Volume, error) {
+	var v sandbox.Volume
+	return &v, row.Scan(&v.ID, &v.TeamID, &v.Name, &v.NodeID, timeAt(&v.CreatedAt))
+}
+
+const insertStrayVolume = `INSERT INTO stray_volumes (id, node_id, since) VALUES ($1, $2, $3)`
+
+// BeginVolume records a volume as stray, before its node makes it.
+func (s *Store) BeginVolume(ctx context.Context, v *sandbox.Volume) error {
+	_, err := s.exec(ctx, insertStrayVolume, v.ID, v.NodeID, micros(Now()))
+	return err
+}
+
+// FinishVolume gives a stray volume to its team, and sets its time.
+func (s *Store) FinishVolume(ctx context.Context, v *sandbox.Volume) error {
+	v.CreatedAt = Now()
+	return s.write(ctx, func(tx queries) error {
+		_, err := tx.exec(ctx, `INSERT INTO volumes (id, team_id, name, node_id, created_at) VALUES ($1, $2, $3, $4, $5)`,
+			v.ID, v.TeamID, v.Name, v.NodeID, micros(v.CreatedAt))
+		if errors.Is(err, errDuplicate) {
+			return sandbox.Errorf(sandbox.ErrInvalid, "a volume named %q exists already", v.Name)
+		}
+		if err != nil {
+			return err
+		}
+		return found(tx.exec(ctx, `DELETE FROM stray_volumes WHERE id = $1`, v.ID))
+	})
+}
+
+// Volume finds a team's volume.
+func (s *Store) Volume(ctx context.Context, team, id string) (*sandbox.Volume, error) {
+	v, err := scanVolume(s.row(ctx, selectVolumes+`WHERE team_id = $1 AND id = $2`, team, id))
+	return v, noVolume(err, id)
+}
+
+func noVolume(err error, id string) error {
+	return explain(err, sandbox.ErrNotFound, "volume %q was not found", id)
+}
+
+// Volumes lists a team's volumes, oldest first.
+func (s *Store) Volumes(ctx context.Context, team string) ([]*sandbox.Volume, error) {
+	return all(ctx, s, scanVolume, selectVolumes+`WHERE team_id = $1 ORDER BY created_at, id`, team)
+}
+
+// DeleteVolume makes a volume stray, unless a sandbox mounts it.
+func (s *Store) DeleteVolume(ctx context.Context, v *sandbox.Volume) error {
+	err := s.write(ctx, func(tx queries) error {
+		if err := found(tx.exec(ctx, `DELETE FROM volumes WHERE id = $1`, v.ID)); err != nil {
+			return err
+		}
+		_, err := tx.exec(ctx, insertStrayVolume, v.ID, v.NodeID, 0)
+		return err
+	})
+	return explain(noVolume(err, v.ID), errReference, "volume %q is in use: kill the running and paused sandboxes that mount it", v.Name)
+}
+
+// StrayVolumes lists a node's volumes that were deleted, or begun before a time
+// and never finished.
+func (s *Store) StrayVolumes(ctx context.Context, node string, before time.Time) ([]string, error) {
+	return all(ctx, s, scanString, `SELECT id FROM stray_volumes WHERE node_id = $1 AND since < $2`, node, micros(before))
+}
+
+// ForgetStrayVolume is for when its node has removed it.
+func ForgetStrayVolume(id string) Step {
+	return statement(`DELETE FROM stray_volumes WHERE id = $1`, id)
+}
