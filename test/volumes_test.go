@@ -1,0 +1,57 @@
+package test
+
+import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"hutch/test/harness"
+)
+
+// TestVolumeOverRestarts needs a server of its own, with small volumes.
+func TestVolumeOverRestarts(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	server := harness.Start(t, harness.Options{Args: []string{"--volume-size-mib=32", "--pool-size=1"}, DataDir: dir})
+	var volume struct{ VolumeID, Token string }
+	server.API(t, http.MethodPost, "/volumes", harness.Object{"name": "kept"}).Want(http.StatusCreated).JSON(&volume)
+	file := func(method, query string, body any) harness.Response {
+		t.Helper()
+		return server.API(t, method, "/volumecontent/"+volume.VolumeID+"/file?path="+query, body, "Authorization", "Bearer "+volume.Token)
+	}
+	mounts := harness.Object{"volumeMounts": []harness.Object{{"name": "kept", "path": "/data"}}}
+	box := server.Create(t, mounts)
+
+	file(http.MethodPut, "/log", "api\n").Want(http.StatusCreated)
+	if filled := box.Exec(t, "sudo dd if=/dev/zero of=/data/fill bs=1M count=64"); !strings.Contains(filled.Stderr, "No space left") {
+		t.Errorf("writing twice the volume's size: %+v", filled)
+	}
+	file(http.MethodPut, "/log&force=true", make([]byte, 4<<20)).Want(http.StatusInsufficientStorage)
+	box.Run(t, "rm -f /data/fill; (flock 9; sleep 600 &) 9>/data/lock >/dev/null 2>&1")
+
+	server.Kill(t)
+	server.Start(t)
+	box.Run(t, "echo adopted >> /data/log")
+	other := server.Create(t, mounts)
+	other.Run(t, "! flock -n /data/lock true && echo new >> /data/log")
+
+	server.Stop(t)
+	if err := server.Leftovers(); err != nil {
+		t.Error(err)
+	}
+	server.Start(t)
+	other.Run(t, "! flock -n /data/lock true")
+	box.Run(t, "echo resumed >> /data/log")
+	if got, want := string(file(http.MethodGet, "/log", nil).Body), "api\nadopted\nnew\nresumed\n"; got != want {
+		t.Errorf("the file holds %q, want %q", got, want)
+	}
+
+	for _, path := range []string{"/sandboxes/" + box.ID, "/sandboxes/" + other.ID, "/volumes/" + volume.VolumeID} {
+		server.API(t, http.MethodDelete, path, nil).Want(http.StatusNoContent)
+	}
+	if left, err := os.ReadDir(filepath.Join(dir, "node", "volumes")); err != nil || len(left) > 0 {
+		t.Errorf("a deleted volume left %v, %v", left, err)
+	}
+}
