@@ -91,7 +91,7 @@ linters:
           deny: *internal
         gvisor:
           list-mode: lax
-          files: ["$all", "!**/internal/engine/**", "!**/cmd/hutch-engine/**", "!**/bench/runsc/**"]
+          files: ["$all", "!**/internal/engine/**", "!**/hutch-engine/**", "!**/bench/runsc/**"]
           allow: [gvisor.dev/gvisor/pkg/erofs]
           deny:
             - pkg: gvisor.dev/gvisor

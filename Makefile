@@ -9,7 +9,7 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),env,sudo --preserve-env env PATH="$(P
 GO_TEST := go test -count=1 -exec '$(AS_ROOT)'
 go_install = GOBIN=$(CURDIR)/.cache/tools go -C tools/$(1) install tool
 
-.PHONY: build run test e2e bench runsc soak generate lint lint-go lint-clients images setup-server setup-clients setup-tests
+.PHONY: build run test e2e other-build bench runsc soak generate lint lint-go lint-clients images setup-server setup-clients setup-tests
 
 build:
 	go build -ldflags='-s -w' -o bin/ ./cmd/...
@@ -17,12 +17,18 @@ build:
 run: setup-server build
 	$(AS_ROOT) bin/hutch serve $(ARGS)
 
-test: setup-tests setup-clients images
+test: setup-tests setup-clients images other-build
 	$(GO_TEST) -timeout=20m ./...
 
 # make e2e RUN=SDK/js/commands
-e2e: setup-clients build
+e2e: setup-clients build other-build
 	$(GO_TEST) -timeout=20m -v -run='$(RUN)' ./test
+
+# For tests of upgrades: an engine that behaves differently, and an agent whose
+# every function lies at another address.
+other-build: build
+	go build -ldflags='-s -w -randlayout=1' -o .cache/other-build/ ./test/otherbuild/hutch-engine ./cmd/hutch-agent
+	ln -f bin/hutch bin/hutch-interpreter .cache/other-build
 
 # make bench ROWS='create|upload'
 bench: setup-clients images runsc

@@ -22,6 +22,8 @@ type Options struct {
 	Args []string
 	// Env holds more NAME=value pairs for the server.
 	Env []string
+	// Programs replaces bin/ as the directory of the server and its engine.
+	Programs string
 	// DataDir replaces the temporary data directory.
 	DataDir string
 	// Netns is the path of a network namespace, with loopback up, for the server
@@ -111,7 +113,7 @@ func (s *Server) start() error {
 		return err
 	}
 	defer log.Close()
-	serve := []string{Path("bin", "hutch"), "serve", "--data-dir", s.DataDir, "--listen", strings.TrimPrefix(s.URL, "http://")}
+	serve := []string{filepath.Join(cmp.Or(s.Programs, Path("bin")), "hutch"), "serve", "--data-dir", s.DataDir, "--listen", strings.TrimPrefix(s.URL, "http://")}
 	argv := s.enterNetns(s.cgroup.enter(slices.Concat(serve, s.Args)))
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Env = append(os.Environ(), s.Env...)

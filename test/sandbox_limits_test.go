@@ -1,0 +1,130 @@
+package test
+
+import (
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"testing"
+
+	"hutch/test/harness"
+)
+
+// TestSandboxLimits runs counted hogs, under a host cgroup that holds even if a limit does not.
+func TestSandboxLimits(t *testing.T) {
+	t.Parallel()
+	s := harness.Start(t, harness.Options{MemoryMiB: 3072, Pids: 4096, Args: []string{"--max-sandbox-tasks=100", "--pool-size=1"}})
+	small := &templateBuild{}
+	s.API(t, "POST", "/v3/templates", harness.Object{"name": "small", "cpuCount": 1, "memoryMB": 256}).Want(http.StatusAccepted).JSON(small)
+	small.start(t, s, harness.Object{"fromTemplate": "base"}).await(t, s, "").wantReady(t)
+	neighbourIsWell := startWork(t, s.Create(t, nil))
+
+	for name, check := range map[string]func(*testing.T, *harness.Sandbox){
+		"memory": checkMemoryLimit, "shared memory": checkSharedMemoryLimit, "tasks": checkTaskLimit, "disk": checkDiskLimit, "cpu": checkCPULimit,
+	} {
+		t.Run(name, func(t *testing.T) {
+			box := s.Create(t, harness.Object{"templateID": "small"})
+			bystander := box.Run(t, "tail -f /dev/null &>/dev/null & echo $!")
+			check(t, box)
+			wantText(t, box.Run(t, "pgrep -x tail"), strings.TrimSpace(bystander))
+		})
+	}
+	neighbourIsWell()
+}
+
+func checkMemoryLimit(t *testing.T, box *harness.Sandbox) {
+	wantWithin(t, box.Run(t, "free -m | awk '/Mem/ {print $2}'"), "256")
+	box.Run(t, `python -c 'kept = b"x" * (150 << 20)'`)
+	for _, hog := range []string{
+		`python -c 'kept = [b"x" * (1 << 20) for _ in range(2000)]'`,
+		`dd if=/dev/zero of=/dev/null bs=2000M count=1`,
+		`sudo python -c 'import mmap; mmap.mmap(-1, 2000 << 20, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE)'`,
+	} {
+		if got := box.Run(t, hog+"; echo $?"); got != "137\n" {
+			t.Errorf("%s ended with %q, want SIGKILL", hog, got)
+		}
+	}
+	wantInSandboxLog(t, box, "out of memory: killed process")
+}
+
+func checkSharedMemoryLimit(t *testing.T, box *harness.Sandbox) {
+	wantWithin(t, box.Exec(t, "dd if=/dev/zero of=/dev/shm/fill bs=1M count=1000").Stderr, "No space left on device")
+}
+
+func checkTaskLimit(t *testing.T, box *harness.Sandbox) {
+	const storm = `
+		for ($forks = 0; $forks < 500; $forks++) {
+			defined($child = fork) or last;
+			if (!$child) { close STDOUT; close STDERR; sleep }
+		}
+		print $forks`
+	forks, err := strconv.Atoi(strings.TrimSpace(box.Run(t, "sudo perl -e '"+storm+"'")))
+	if err != nil || forks < 50 || forks >= 100 {
+		t.Errorf("root forked %d times under a limit of 100 tasks: %v", forks, err)
+	}
+	wantInSandboxLog(t, box, "fork refused")
+	// The storm's parent has gone, and left room for this.
+	box.Run(t, "exec sudo pkill -x perl")
+}
+
+func checkDiskLimit(t *testing.T, box *harness.Sandbox) {
+	space := func() (total, free int) {
+		if _, err := fmt.Sscan(box.Run(t, "df -m --output=size,avail /tmp | tail -1"), &total, &free); err != nil {
+			t.Fatal(err)
+		}
+		return total, free
+	}
+	total, before := space()
+	box.Run(t, fmt.Sprintf("fallocate -l %dM /tmp/most", before-10))
+	if _, after := space(); total != 5120 || after > 10 || after < 8 {
+		t.Errorf("df shows %d MiB in all, with %d free and then %d", total, before, after)
+	}
+	wantWithin(t, box.Exec(t, "dd if=/dev/zero of=rest bs=1M count=100").Stderr, "No space left on device")
+	box.Envd(t, "PUT", "/v1/files?path=more", strings.Repeat("x", 2<<20)).Want(http.StatusInsufficientStorage)
+	box.Run(t, "rm /tmp/most rest && dd if=/dev/zero of=rest bs=1M count=20")
+}
+
+// The bound is an upper one, so a busy machine cannot fail this.
+func checkCPULimit(t *testing.T, box *harness.Sandbox) {
+	spin := func() (seconds float64) {
+		const script = `start=$EPOCHREALTIME
+			for i in 1 2 3; do timeout 2 sh -c 'while :; do :; done' & done; wait $(jobs -p)
+			awk "BEGIN {print $EPOCHREALTIME - $start}"`
+		if _, err := fmt.Sscan(box.Run(t, script), &seconds); err != nil {
+			t.Fatal(err)
+		}
+		return seconds
+	}
+	before := box.Server.GuestCPU()
+	elapsed := spin()
+	if used := (box.Server.GuestCPU() - before).Seconds(); used == 0 || used > 1.25*elapsed {
+		t.Errorf("a sandbox with one CPU used %.1f s in %.1f s", used, elapsed)
+	}
+}
+
+func TestShortHostRefusesAndPausesButKillsNothing(t *testing.T) {
+	t.Parallel()
+	s := harness.Start(t, harness.Options{MemoryMiB: 2048, Args: []string{"--memory-reserve-mib=1600", "--pool-size=1"}})
+	quiet, first, second := s.Create(t, nil), s.Create(t, nil), s.Create(t, nil)
+	quietIsWell := startWork(t, quiet)
+	const hold = `mkfifo held; python -c 'import signal; kept = b"x" * (%d << 20); open("held", "w"); signal.pause()' &>/dev/null & echo $! >pid`
+
+	first.Run(t, fmt.Sprintf(hold, 450)+"; cat held")
+	s.API(t, "POST", "/v2/sandboxes", harness.Object{"templateID": "base"}).WantError(http.StatusServiceUnavailable, "too little memory")
+
+	second.Run(t, fmt.Sprintf(hold, 800))
+	wantInSandboxLog(t, second, "The host is short of memory")
+	harness.Eventually(t, func() error {
+		if guests := len(s.Guests()); guests != 2 {
+			return fmt.Errorf("%d guests run", guests)
+		}
+		return nil
+	})
+	quietIsWell()
+
+	s.API(t, "DELETE", "/sandboxes/"+first.ID, nil).Want(http.StatusNoContent)
+	s.Stop(t)
+	s.Args = nil
+	s.Start(t)
+	wantWithin(t, second.Run(t, "cat held; ps -o comm= $(<pid)"), "python")
+}
