@@ -2,8 +2,11 @@ package test
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -111,4 +114,39 @@ func TestKeepRunningLeavesSandboxesUp(t *testing.T) {
 	if now := s.Processes(); !slices.ContainsFunc(kept, func(pid int) bool { return slices.Contains(now, pid) }) {
 		t.Errorf("none of the processes %v is among %v", kept, now)
 	}
+
+	s.API(t, "POST", "/sandboxes/"+box.ID+"/pause", nil).Want(http.StatusNoContent)
+	harness.Eventually(t, func() error {
+		if now := s.Processes(); len(now) != 1 {
+			return fmt.Errorf("with its one sandbox paused, the server has the processes %v", now)
+		}
+		return nil
+	})
+}
+
+// Freeing memory or disk means deleting sandboxes, which needs a server.
+func TestServerStartsOnAFullHost(t *testing.T) {
+	t.Parallel()
+	s := harness.Start(t, harness.Options{Args: []string{"--pool-size=0"}})
+	kept, unwanted := s.Create(t, nil), s.Create(t, nil)
+	check := startWork(t, kept)
+	s.Stop(t)
+
+	s.Env = []string{"HUTCH_DISK_RESERVE_MIB=4000000000"}
+	s.Launch(t)
+	harness.Eventually(t, func() error {
+		if !strings.Contains(s.Log(), "until there is room") {
+			return errors.New("the log does not say that room is short")
+		}
+		return nil
+	})
+	s.API(t, "GET", "/health", nil).WantError(http.StatusServiceUnavailable, "not ready")
+	s.API(t, "POST", "/v2/sandboxes", `{"templateID":"base"}`).WantError(http.StatusServiceUnavailable, "too little disk")
+	s.API(t, "DELETE", "/sandboxes/"+unwanted.ID, nil).Want(http.StatusNoContent)
+	s.Stop(t)
+
+	s.Env = nil
+	s.Start(t)
+	check()
+	wantState(t, unwanted, "gone")
 }

@@ -67,11 +67,16 @@ func TestServeSaysWhyItCannotStart(t *testing.T) {
 func TestSecondServerKeepsToItself(t *testing.T) {
 	t.Parallel()
 	first := harness.Shared(t)
-	second := harness.Start(t, harness.Options{Env: []string{"HUTCH_DOMAIN=boxes.test", "HUTCH_MAX_BODY_MIB=2", "HUTCH_POOL_SIZE=0"}})
+	second := harness.Start(t, harness.Options{
+		DataDir: filepath.Join(t.TempDir(), "it's a,b:c=d?e#f%20é", strings.Repeat("long", 40)),
+		Env:     []string{"HUTCH_DOMAIN=boxes.test", "HUTCH_MAX_BODY_MIB=2", "HUTCH_POOL_SIZE=0"},
+	})
 	wantWithin(t, second.Output(t, "hutch", "env"), "E2B_DOMAIN=boxes.test\n")
 
 	mine := first.Create(t, nil)
 	theirs := second.Create(t, harness.Object{"metadata": harness.Object{"large": strings.Repeat("x", 1<<20)}})
+	second.API(t, "POST", "/sandboxes/"+theirs.ID+"/pause", nil).Want(http.StatusNoContent)
+	second.API(t, "POST", "/v2/sandboxes/"+theirs.ID+"/connect", nil).Want(http.StatusCreated)
 	wantWithin(t, theirs.Run(t, "echo $E2B_SANDBOX_ID"), theirs.ID)
 	second.API(t, "GET", "/v2/sandboxes", nil, "X-API-Key", first.Key).WantError(http.StatusUnauthorized, "unknown")
 	second.API(t, "GET", "/sandboxes/"+mine.ID, nil).WantError(http.StatusNotFound, mine.ID)

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 
+	"hutch/internal/datadir"
 	"hutch/internal/node"
 	"hutch/internal/template"
 )
@@ -15,7 +16,7 @@ type templateFlags struct {
 }
 
 func (s *server) openTemplates(ctx context.Context) error {
-	uploads, err := s.dir.Subdir("uploads")
+	uploads, err := s.dir.Subdir(datadir.Uploads)
 	if err != nil {
 		return err
 	}

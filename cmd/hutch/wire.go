@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"hutch/internal/api"
 	"hutch/internal/auth"
@@ -17,10 +19,14 @@ import (
 	"hutch/internal/datadir"
 	"hutch/internal/gateway"
 	"hutch/internal/node"
+	"hutch/internal/sandbox"
 	"hutch/internal/secret"
 	"hutch/internal/store"
 	"hutch/internal/template"
 )
+
+// roomInterval is how often a server that started on a full host looks for room.
+const roomInterval = time.Second
 
 // server is the parts of `hutch serve`, joined up.
 type server struct {
@@ -85,7 +91,7 @@ func (s *server) close() (err error) {
 }
 
 func (s *server) openStore(ctx context.Context) error {
-	dir, err := s.dir.Subdir("store")
+	dir, err := s.dir.Subdir(datadir.Store)
 	if err != nil {
 		return err
 	}
@@ -124,7 +130,7 @@ func (s *server) openNode(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	dir, err := s.dir.Subdir("node")
+	dir, err := s.dir.Subdir(datadir.Node)
 	if err != nil {
 		return err
 	}
@@ -152,6 +158,9 @@ func (s *server) openControl(ctx context.Context) (err error) {
 		return err
 	}
 	s.onClose(func() error {
+		if count := len(s.control.Running()); count > 0 && !s.flags.KeepRunning {
+			slog.Info("saving the running sandboxes for the next start", "count", count)
+		}
 		if err := s.control.Close(s.flags.KeepRunning); err != nil {
 			return fmt.Errorf("sandboxes that could not be saved are left running for the next server: %w", err)
 		}
@@ -163,7 +172,20 @@ func (s *server) openControl(ctx context.Context) (err error) {
 
 // becomeReady returns once a create would succeed, and has told the operator so.
 func (s *server) becomeReady(ctx context.Context) error {
-	if err := s.templates.WarmUp(ctx); err != nil {
+	err := s.templates.WarmUp(ctx)
+	if errors.Is(err, sandbox.ErrHostFull) {
+		// Deleting sandboxes is how room is made, and that needs the server.
+		slog.Warn("no sandbox can be created until there is room; all else works", "reason", err)
+	}
+	for errors.Is(err, sandbox.ErrHostFull) {
+		select {
+		case <-time.After(roomInterval):
+			err = s.templates.WarmUp(ctx)
+		case <-ctx.Done():
+			return nil
+		}
+	}
+	if err != nil {
 		return err
 	}
 	s.ready.Store(true)
@@ -172,7 +194,7 @@ func (s *server) becomeReady(ctx context.Context) error {
 
 func (s *server) checkReady() error {
 	if !s.ready.Load() {
-		return errors.New("the base template is being prepared")
+		return errors.New("the base template is not ready yet; the server's log says why")
 	}
 	return nil
 }

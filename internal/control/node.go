@@ -65,9 +65,10 @@ func nodeError(summary string, err error) error {
 		return nil
 	}
 	kind, ok := map[connect.Code]error{
-		connect.CodeInvalidArgument: sandbox.ErrInvalid,
-		connect.CodeUnimplemented:   sandbox.ErrUnsupported,
-		connect.CodeDataLoss:        sandbox.ErrDamaged,
+		connect.CodeInvalidArgument:   sandbox.ErrInvalid,
+		connect.CodeUnimplemented:     sandbox.ErrUnsupported,
+		connect.CodeResourceExhausted: sandbox.ErrHostFull,
+		connect.CodeDataLoss:          sandbox.ErrDamaged,
 	}[connect.CodeOf(err)]
 	if !ok {
 		kind = sandbox.ErrUnavailable

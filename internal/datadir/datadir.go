@@ -28,6 +28,13 @@ const (
 	addressFile   = "address.json"
 )
 
+// The subdirectories.
+const (
+	Store   = "store"
+	Node    = "node"
+	Uploads = "uploads"
+)
+
 // Dir is the path of a data directory. Its methods only read, and work beside a
 // running server.
 type Dir string
@@ -120,6 +127,12 @@ func (o *Owned) checkFormat() error {
 func (o *Owned) initialize() error {
 	_, err := o.MasterKey()
 	if errors.Is(err, fs.ErrNotExist) {
+		// The server would overwrite these, or clear them of what it does not know.
+		for _, name := range []string{apiKeyFile, addressFile, Store, Node, Uploads} {
+			if _, err := os.Lstat(o.path(name)); err == nil {
+				return fmt.Errorf("%s is not a data directory of Hutch, yet it holds %q: choose another --data-dir", o.Dir, name)
+			}
+		}
 		var key [32]byte
 		rand.Read(key[:])
 		err = o.write(masterKeyFile, hex.EncodeToString(key[:]))

@@ -47,6 +47,17 @@ func TestOneOwnerAtATimeAndOneKeyForEver(t *testing.T) {
 	}
 }
 
+func TestSomeoneElsesFilesAreNotTakenOver(t *testing.T) {
+	dir := Dir(t.TempDir())
+	if err := os.Mkdir(dir.path(Uploads), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	for range 2 {
+		_, err := Open(string(dir))
+		wantError(t, err, `holds "uploads"`)
+	}
+}
+
 func TestFormatsThatCannotBeReadAreRefused(t *testing.T) {
 	for content, want := range map[string]string{"2\n": "newer version", "two": "format version", "": "format version"} {
 		dir := Dir(t.TempDir())

@@ -21,6 +21,9 @@ var (
 	ErrDamaged     = errors.New("damaged saved state")
 )
 
+// ErrHostFull is the ErrUnavailable of a host that lacks the room for a sandbox.
+var ErrHostFull = Errorf(ErrUnavailable, "the host is full")
+
 // Conflicts over an idempotency key.
 var (
 	ErrKeyMismatch   = Errorf(ErrConflict, "this idempotency key was used for a different request")

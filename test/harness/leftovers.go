@@ -65,7 +65,7 @@ func (s *Server) inDataDir(path string) bool {
 func (s *Server) mounts() (paths []string) {
 	table, _ := os.ReadFile("/proc/self/mounts")
 	for line := range strings.Lines(string(table)) {
-		if path := strings.Fields(line)[1]; s.inDataDir(path) {
+		if path := strings.ReplaceAll(strings.Fields(line)[1], `\040`, " "); s.inDataDir(path) {
 			paths = append(paths, path)
 		}
 	}

@@ -107,7 +107,24 @@ func (s *Server) Start(t testing.TB) {
 	must(t, s.start())
 }
 
+// Launch is Start for a server that is not expected to become healthy at once.
+func (s *Server) Launch(t testing.TB) {
+	t.Helper()
+	must(t, s.launch())
+	must(t, s.readExports())
+}
+
 func (s *Server) start() error {
+	if err := s.launch(); err != nil {
+		return err
+	}
+	if err := s.awaitHealth(); err != nil {
+		return err
+	}
+	return s.readExports()
+}
+
+func (s *Server) launch() error {
 	log, err := os.OpenFile(s.logPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
@@ -128,10 +145,7 @@ func (s *Server) start() error {
 		s.exitErr = cmd.Wait()
 		close(s.exited)
 	}()
-	if err := s.awaitHealth(); err != nil {
-		return err
-	}
-	return s.readExports()
+	return nil
 }
 
 func (s *Server) awaitHealth() error {

@@ -1,4 +1,6 @@
 import assert from 'node:assert/strict'
+import { execFile } from 'node:child_process'
+import { once } from 'node:events'
 import { test } from 'node:test'
 import { Sandbox } from 'e2b'
 import { eventually, host } from './helpers.js'
@@ -22,6 +24,23 @@ test("E2B's CLI takes a sandbox through its life", async (t) => {
   await eventually(async () => assert.notEqual((await Sandbox.getMetrics(id)).length, 0))
   assert.match(await cli('metrics', id), /CPU.*Memory.*1024/s)
 
+  await cli('snapshot', 'create', id, '--name', id)
+  assert.ok((await cli('snapshot', 'list', id)).includes(`default/${id}`))
+  await cli('snapshot', 'delete', id)
+  assert.deepEqual(await Sandbox.listSnapshots({ name: id }).nextItems(), [])
+
   await cli('kill', id)
   assert.equal(await Sandbox.kill(id), false)
+})
+
+test("E2B's CLI opens a terminal in a new sandbox, which ends with it", async (t) => {
+  const terminal = execFile('script', ['--quiet', '--return', '--command', 'e2b sandbox create', '/dev/null'], { signal: t.signal })
+  const exited = once(terminal, 'exit')
+  let screen = ''
+  terminal.stdout.on('data', (text) => (screen += text))
+  await eventually(() => assert.match(screen, /user@.*\$ /))
+  terminal.stdin.write('echo "<$E2B_SANDBOX_ID>"; exit\r')
+  const [, id] = await eventually(() => screen.match(/<([a-z0-9]{21})>/) ?? assert.fail(screen))
+  assert.deepEqual(await exited, [0, null])
+  await eventually(() => assert.rejects(Sandbox.getInfo(id), /not found/))
 })
