@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -73,6 +73,12 @@ func Start(t testing.TB, options Options) *Server {
 	return s
 }
 
+// Ports are counted from below the ephemeral range, so that no other socket of the
+// namespace takes one while its server is down.
+const firstPort = 21000
+
+var serverCount atomic.Int32
+
 func newServer(options Options) (*Server, error) {
 	dir, err := os.MkdirTemp("", "hutch-test-")
 	if err != nil {
@@ -81,17 +87,7 @@ func newServer(options Options) (*Server, error) {
 	s := &Server{Options: options, dir: dir}
 	s.DataDir = cmp.Or(s.DataDir, filepath.Join(dir, "data"))
 	s.HTTP = &http.Client{Transport: &http.Transport{DialContext: s.Dial, MaxIdleConnsPerHost: 64}}
-	err = InNetns(s.Netns, func() error {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return err
-		}
-		s.URL = "http://" + listener.Addr().String()
-		return listener.Close()
-	})
-	if err != nil {
-		return nil, err
-	}
+	s.URL = fmt.Sprintf("http://127.0.0.1:%d", firstPort+serverCount.Add(1))
 	if s.linksBefore, err = links(s.Netns); err != nil {
 		return nil, err
 	}
