@@ -33,7 +33,7 @@ func (l *Link) answer(ctx context.Context, server netip.Addr, query *dns.Msg) *d
 	}
 	question := query.Question[0]
 	name := sandbox.Hostname(question.Name)
-	p := l.policy.Load()
+	p := l.awaitPolicy()
 	refuse := func(code int, err error) *dns.Msg {
 		l.refuse("lookup of "+question.Name, err)
 		return reply.SetRcode(query, code)
@@ -111,7 +111,7 @@ func (e *exit) lookUpAddresses(ctx context.Context, p *policy, name string) (*dn
 
 // askServer asks a server that the guest chose, by the way its connections take.
 func (e *exit) askServer(ctx context.Context, p *policy, server netip.Addr, query *dns.Msg) (*dns.Msg, error) {
-	r := &route{target: target{addrs: []netip.Addr{server}, port: dnsPort}, socks: p.spec.GetProxy()}
+	r := &route{addrs: []netip.Addr{server}, port: dnsPort, socks: p.spec.GetProxy()}
 	if r.socks == nil && !e.proxied(r.target) {
 		return exchange(ctx, query, r.String())
 	}

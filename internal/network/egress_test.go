@@ -111,14 +111,16 @@ func TestNothingGetsOutWithoutAPolicyOrAServer(t *testing.T) {
 	wantReset(t, err)
 
 	g.Link = must(open(t, dir, Config{}).Adopt(g.Name()))
-	if conn, err = g.dial("tcp4", internet.Other+":7"); err == nil {
-		err = echoes(conn)
+	// Connections that come before the policy wait for it.
+	allowed, denied := must(g.dial("tcp4", internet.Web+":7")), must(g.dial("tcp4", internet.Other+":7"))
+	for g.network.connections.Load() < 2 {
+		time.Sleep(time.Millisecond)
 	}
-	wantReset(t, err)
+	g.setPolicy(&nodev1.Policy{DenyRanges: []string{internet.Other + "/32"}})
+	check(t, echoes(allowed))
+	wantReset(t, echoes(denied))
 	want(t, "visits", world.Visits(internet.Other), 0)
 	want(t, "asked", world.WasAsked("other.test"), false)
-	g.setPolicy(&nodev1.Policy{})
-	g.echo(internet.Other)
 }
 
 func TestInternetOff(t *testing.T) {

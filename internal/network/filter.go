@@ -44,7 +44,7 @@ func installFilter(ns netns.NsHandle) error {
 	table := conn.AddTable(&nftables.Table{Family: nftables.TableFamilyIPv4, Name: "hutch"})
 	chain := func(name string, hook *nftables.ChainHook, rules ...[]expr.Any) {
 		// Ahead of reassembly, which would mix the fragments of different guests.
-		priority := nftables.ChainPriorityRef(*nftables.ChainPriorityConntrackDefrag - 1)
+		priority := new(*nftables.ChainPriorityConntrackDefrag - 1)
 		c := conn.AddChain(&nftables.Chain{Table: table, Name: name, Type: nftables.ChainTypeFilter, Hooknum: hook, Priority: priority})
 		for _, rule := range rules {
 			conn.AddRule(&nftables.Rule{Table: table, Chain: c, Exprs: rule})

@@ -49,7 +49,7 @@ func (f *flow) finishWell() { _ = f.guest.SetLinger(-1) }
 
 // serve returns the name that the guest asked for, and the reason if it got nowhere.
 func (f *flow) serve() (name string, err error) {
-	exit, p := f.link.network.exit, f.link.policy.Load()
+	exit, p := f.link.network.exit, f.link.awaitPolicy()
 	if p == nil {
 		return "", errNoPolicy
 	}

@@ -140,7 +140,7 @@ func (h *hub) close(keep bool) error {
 }
 
 func device(index int) netlink.Link {
-	return &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: index}}
+	return &netlink.Device{Index: index}
 }
 
 func ipNet(addr netip.Addr, bits int) *net.IPNet {

@@ -9,9 +9,12 @@ import (
 	"net/netip"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"hutch/internal/gen/nodev1"
 )
+
+const policyPatience = 10 * time.Second
 
 var (
 	errReleased      = errors.New("the link was released")
@@ -30,6 +33,9 @@ type Link struct {
 	// Nil while the guest may reach nothing. Written under mu.
 	policy  atomic.Pointer[policy]
 	lookups atomic.Int32
+	// Ends at the first SetPolicy, or with life.
+	undecided context.Context
+	decide    context.CancelFunc
 
 	mu    sync.Mutex
 	flows map[*flow]struct{}
@@ -40,6 +46,7 @@ type Link struct {
 func (n *Network) newLink(v *veth) *Link {
 	l := &Link{network: n, veth: v, alias: v.alias, flows: map[*flow]struct{}{}}
 	l.life, l.cancel = context.WithCancel(context.Background())
+	l.undecided, l.decide = context.WithCancel(l.life)
 	n.inUse[l.alias] = l
 	return l
 }
@@ -78,6 +85,7 @@ func (l *Link) SetPolicy(spec *nodev1.Policy, refused func(reason string)) error
 	l.mu.Lock()
 	l.policy.Store(p)
 	l.log.write = refused
+	l.decide()
 	var stale []*flow
 	for f := range l.flows {
 		if f.route != nil && !f.route.allowedBy(p) {
@@ -90,6 +98,19 @@ func (l *Link) SetPolicy(spec *nodev1.Policy, refused func(reason string)) error
 		l.report("cut the " + describe(f.to, f.route.name) + ": " + errPolicyChanged.Error())
 	}
 	return nil
+}
+
+// awaitPolicy gives the policy, or nil. A restored or adopted guest runs a moment
+// before it has one, just when its programs reconnect, so that moment is waited out.
+func (l *Link) awaitPolicy() *policy {
+	if p := l.policy.Load(); p != nil {
+		return p
+	}
+	select {
+	case <-l.undecided.Done():
+	case <-time.After(policyPatience):
+	}
+	return l.policy.Load()
 }
 
 // Release gives the link back, once the guest's process has gone.

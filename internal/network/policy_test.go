@@ -30,12 +30,12 @@ func TestMetadataAndPublicAddresses(t *testing.T) {
 		_, err := e.route(t.Context(), p, netip.AddrPortFrom(netip.MustParseAddr(address), httpPort), "")
 		return err
 	}
-	for _, address := range strings.Fields(`169.254.169.254 169.254.170.2 100.100.100.200 168.63.129.16 192.0.0.192 192.0.0.8
+	for address := range strings.FieldsSeq(`169.254.169.254 169.254.170.2 100.100.100.200 168.63.129.16 192.0.0.192 192.0.0.8
 		0.0.0.0 127.0.0.53 10.0.0.1 172.31.255.255 192.168.1.1 224.0.0.1 240.0.0.1 255.255.255.255
 		::1 fd00:ec2::254 fe80::1 ::ffff:169.254.169.254 64:ff9b::a9fe:a9fe`) {
 		want(t, address+" is blocked", errors.Is(route(address), ErrBlocked), true)
 	}
-	for _, address := range strings.Fields("1.1.1.1 8.8.8.8 172.32.0.1 169.255.0.1 223.255.255.254 100.64.0.1") {
+	for address := range strings.FieldsSeq("1.1.1.1 8.8.8.8 172.32.0.1 169.255.0.1 223.255.255.254 100.64.0.1") {
 		want(t, address, route(address), nil)
 	}
 }

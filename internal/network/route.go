@@ -57,8 +57,7 @@ func (e *exit) route(ctx context.Context, p *policy, to netip.AddrPort, name str
 		}
 	}
 	r := &route{
-		target: target{port: to.Port()},
-		name:   name, listed: p.listsDomain(name), socks: p.spec.GetProxy(),
+		port: to.Port(), name: name, listed: p.listsDomain(name), socks: p.spec.GetProxy(),
 		intercept: to.Port() == httpsPort && p.ruleFor(name) != nil,
 	}
 	var err error

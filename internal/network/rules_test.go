@@ -49,6 +49,11 @@ func TestRulesSetHeaders(t *testing.T) {
 	g.setPolicy(withRules(map[string]string{"web.test": "new"}))
 	want(t, "after an update", must(fetch(client, "https://web.test")).Header.Get("X-Key"), "new")
 	want(t, "with no rule", g.get("https://other.test").Header.Get("X-Key"), "")
+
+	p := withRules(map[string]string{"*.test": "wide"})
+	p.Rules["other.test"] = new(nodev1.HeaderRule)
+	g.setPolicy(p)
+	want(t, "with an empty rule", g.get("https://other.test").Header.Get("X-Key"), "")
 }
 
 func TestSecretsGoOnlyToTheirDomain(t *testing.T) {
