@@ -95,9 +95,8 @@ func TestManyLinksCostOneDescriptorEach(t *testing.T) {
 	const count = 200
 	n := open(t, t.TempDir(), Config{})
 	descriptors, goroutines := len(must(os.ReadDir("/proc/self/fd"))), runtime.NumGoroutine()
-	var last *Link
 	for range count {
-		last = must(n.Acquire())
+		must(n.Acquire())
 	}
 	n.background.Wait()
 	if grown := len(must(os.ReadDir("/proc/self/fd"))) - descriptors; grown > count+2*minSpare {
@@ -106,7 +105,7 @@ func TestManyLinksCostOneDescriptorEach(t *testing.T) {
 	if grown := runtime.NumGoroutine() - goroutines; grown > 2 {
 		t.Errorf("%d links took %d goroutines", count, grown)
 	}
-	if _, err := last.Dial(t.Context(), 80); !errors.Is(err, syscall.ECONNREFUSED) {
+	if _, err := newGuest(t, n).Dial(t.Context(), 80); !errors.Is(err, syscall.ECONNREFUSED) {
 		t.Errorf("the last link gave %v", err)
 	}
 }
