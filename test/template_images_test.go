@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,6 +18,7 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/registry"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
@@ -36,7 +39,7 @@ func tarFile(name string, mode int64, content string) tarEntry {
 }
 
 func tarLink(kind byte, name, target string) tarEntry {
-	return tarEntry{Header: tar.Header{Typeflag: kind, Name: name, Linkname: target}}
+	return tarEntry{Typeflag: kind, Name: name, Linkname: target}
 }
 
 func tarOf(t *testing.T, entries ...tarEntry) []byte {
@@ -91,9 +94,9 @@ func startRegistry(t *testing.T) string {
   auth: {htpasswd: {realm: test, path: "%[1]s/accounts"}}}`, dir, address)
 	noError(t, errors.Join(err, listener.Close(), os.WriteFile(dir+"/config", []byte(config), 0o600),
 		os.WriteFile(dir+"/accounts", fmt.Appendf(nil, "me:%[1]s\n_json_key:%[1]s\n", hash), 0o600)))
-	registry := exec.CommandContext(t.Context(), "docker-registry", "serve", dir+"/config")
-	noError(t, registry.Start())
-	t.Cleanup(func() { _ = registry.Wait() })
+	server := exec.CommandContext(t.Context(), "docker-registry", "serve", dir+"/config")
+	noError(t, server.Start())
+	t.Cleanup(func() { _ = server.Wait() })
 	harness.Eventually(t, func() error {
 		response, err := http.Get("http://" + address)
 		if err != nil {
@@ -104,14 +107,34 @@ func startRegistry(t *testing.T) string {
 	return address
 }
 
+func pushImage(t *testing.T, reference string, img v1.Image) {
+	ref, err := name.ParseReference(reference)
+	noError(t, err)
+	noError(t, remote.Write(ref, img, remote.WithAuth(&authn.Basic{Username: "me", Password: "secret"})))
+}
+
+// Tests reach no mirror, so Debian's own programs only note what they were asked.
+func TestTemplateBaseFromAnImage(t *testing.T) {
+	t.Parallel()
+	public := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
+	defer public.Close()
+	entries := []tarEntry{tarFile("etc/skel/.profile", 0o644, "")}
+	for program := range strings.FieldsSeq("apt-get debconf-set-selections ldconfig install") {
+		entries = append(entries, tarFile("bin/"+program, 0o755, "#!/bin/sh\necho $* >>/asked; cat"))
+	}
+	for applet := range strings.FieldsSeq("cp rm mkdir grep") {
+		entries = append(entries, tarLink(tar.TypeSymlink, "bin/"+applet, "busybox"))
+	}
+	address := public.Listener.Addr().String()
+	pushImage(t, address+"/debian:13", imageOf(t, busyBoxRoot(t), tarOf(t, entries...)))
+	s := harness.Start(t, harness.Options{Args: []string{"--local-registry", address, "--debian-image", address + "/debian:13"}})
+	wantInTemplate(t, s, "base", "id -un; echo $ORIGIN; grep -c 'install .* python3 .* npm' /asked; grep -c break-system /etc/pip.conf", "user image 1 1")
+}
+
 func TestTemplateFromRegistry(t *testing.T) {
 	t.Parallel()
 	address := startRegistry(t)
-	push := func(img v1.Image) {
-		ref, err := name.ParseReference(address + "/app:1")
-		noError(t, err)
-		noError(t, remote.Write(ref, img, remote.WithAuth(&authn.Basic{Username: "me", Password: "secret"})))
-	}
+	push := func(img v1.Image) { pushImage(t, address+"/app:1", img) }
 	push(imageOf(t, busyBoxRoot(t), tarOf(t, tarFile("data/.wh.gone", 0, ""), tarFile("opt/bin/hello", 0o755, "#!/bin/sh\necho hi"))))
 	plan := harness.Object{
 		"fromImage":         address + "/app:1",

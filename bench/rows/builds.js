@@ -23,9 +23,10 @@ async function webApp(b) {
     )
 }
 
-function row(name, versions) {
+function row(name, versions, target) {
   return {
     name,
+    target,
     async run(b) {
       const build = await webApp(b)
       return b.time(5, () => build(...versions()))
@@ -36,7 +37,11 @@ function row(name, versions) {
 export default [
   row('cold: 4 steps, 200 files and a start command', () => [randomUUID(), 1]),
   row('the last step changed', () => [1, randomUUID()]),
-  row('unchanged', () => [1, 1]),
+  row('unchanged', () => [1, 1], 1000),
+  {
+    name: 'a step that writes 100 MiB, so a whole new image',
+    run: (b) => b.time(2, () => Template.build(Template().fromBaseImage().runCmd(`yes ${randomUUID()} | head -c 100M >large`), 'bench-large')),
+  },
   {
     name: "create from it to the first command's result",
     async run(b) {

@@ -26,7 +26,7 @@ func file(name, text string) entry {
 }
 
 func special(kind byte, name, target string) entry {
-	return entry{Header: tar.Header{Typeflag: kind, Name: name, Linkname: target, Mode: 0o755}}
+	return entry{Typeflag: kind, Name: name, Linkname: target, Mode: 0o755}
 }
 
 func archive(entries ...entry) []byte {

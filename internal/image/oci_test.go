@@ -50,8 +50,8 @@ func ociLayout(t testing.TB, img v1.Image) []byte {
 	dir := t.TempDir()
 	other := sampleImage(t, "s390x")
 	index := mutate.AppendManifests(empty.Index,
-		mutate.IndexAddendum{Add: other, Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: "s390x"}}},
-		mutate.IndexAddendum{Add: img, Descriptor: v1.Descriptor{Platform: &platform}})
+		mutate.IndexAddendum{Add: other, Platform: &v1.Platform{OS: "linux", Architecture: "s390x"}},
+		mutate.IndexAddendum{Add: img, Platform: &platform})
 	_, err := layout.Write(dir, mutate.AppendManifests(empty.Index, mutate.IndexAddendum{Add: index}))
 	must(t, err)
 	var out bytes.Buffer

@@ -2,6 +2,7 @@ package node
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -170,7 +171,8 @@ func (s *Images) flatten(ctx context.Context, tree *image.Tree, g *guest) error 
 	exported := make(chan error, 1)
 	go func() { exported <- g.Export(ctx, to) }()
 	err = tree.Apply(bufio.NewReaderSize(layer, 1<<20), image.OverlayLayer)
-	if err := errors.Join(err, layer.Close(), <-exported); err != nil {
+	// If the reader gave up, the export fails only for that.
+	if err := cmp.Or(err, layer.Close(), <-exported); err != nil {
 		return err
 	}
 	return tree.KeepTmp()

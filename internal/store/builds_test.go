@@ -11,7 +11,7 @@ import (
 func addImageBuild(t *testing.T, s *Store, template, image, tag string) *sandbox.Build {
 	b := &sandbox.Build{
 		ID: sandbox.NewID(), TemplateID: template, Status: sandbox.BuildReady,
-		Source: sandbox.Source{Image: image}, BuildSpec: sandbox.BuildSpec{Tags: []string{tag}},
+		Source: sandbox.Source{Image: image}, Tags: []string{tag},
 	}
 	must(t, s.InsertBuild(t.Context(), b))
 	return b

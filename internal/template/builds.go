@@ -49,7 +49,7 @@ func (s *Service) Request(ctx context.Context, team, name string, tags []string,
 	}
 	b := &sandbox.Build{
 		ID: uuid.NewString(), TemplateID: t.ID, Status: sandbox.BuildWaiting,
-		BuildSpec: sandbox.BuildSpec{Resources: resources, Tags: tags},
+		Resources: resources, Tags: tags,
 	}
 	return t, b, s.Store.InsertBuild(ctx, b)
 }

@@ -140,7 +140,7 @@ func (s *Service) makeBuiltin(t builtin) error {
 	}
 	record := &sandbox.Build{
 		ID: s.buildID(t), TemplateID: parent.ID, Status: sandbox.BuildReady,
-		BuildSpec: sandbox.BuildSpec{Resources: sandbox.DefaultResources, StartCommand: t.start, ReadyCommand: t.ready},
+		Resources: sandbox.DefaultResources, StartCommand: t.start, ReadyCommand: t.ready,
 	}
 	if _, err := s.Store.Build(ctx, record.ID); !errors.Is(err, sandbox.ErrNotFound) {
 		return err
@@ -178,7 +178,7 @@ func (b *builder) buildBuiltin(ctx context.Context, t builtin) error {
 		%s
 		install -o user -g user -m 644 /etc/skel/.profile /etc/skel/.bashrc /home/user/`, strings.Join(recipe.Packages, " "), recipe.Script)
 	first := b.stage.Source
-	if err := b.run(ctx, script, "root"); err != nil {
+	if err := b.run(ctx, "its recipe in "+b.DebianImage, script, "root"); err != nil {
 		return err
 	}
 	return b.finalize(ctx, first)

@@ -58,7 +58,7 @@ func (b *builder) startGuest(ctx context.Context, resources sandbox.Resources) e
 	source := b.stage.Source
 	source.Reboot = source.State != ""
 	route, err := b.Control.StartHidden(ctx, team, source, sandbox.Spec{
-		Settings: sandbox.Settings{Timeout: buildTimeout}, Resources: resources, Defaults: b.stage.Defaults,
+		Timeout: buildTimeout, Resources: resources, Defaults: b.stage.Defaults,
 	})
 	if err != nil {
 		return err

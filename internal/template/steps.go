@@ -34,7 +34,7 @@ func (s Step) describe() string {
 func (b *builder) apply(ctx context.Context, step Step) error {
 	switch step.Type {
 	case "RUN":
-		return b.run(ctx, step.Args[0], cmp.Or(step.arg(1), b.stage.Defaults.User))
+		return b.run(ctx, fmt.Sprintf("command '%.500s'", step.Args[0]), step.Args[0], cmp.Or(step.arg(1), b.stage.Defaults.User))
 	case "ENV":
 		return b.setEnv(ctx, step.Args)
 	}
@@ -68,14 +68,14 @@ func (b *builder) apply(ctx context.Context, step Step) error {
 	return b.save(ctx, flattenAfterStep)
 }
 
-func (b *builder) run(ctx context.Context, script, user string) error {
+func (b *builder) run(ctx context.Context, title, script, user string) error {
 	if err := b.needGuest(ctx); err != nil {
 		return err
 	}
 	// Whatever the command leaves running ends with its step.
 	defer b.stopGuest()
 	if err := b.shell(ctx, script, user, &output{emit: b.logOutput}, nil); err != nil {
-		return fmt.Errorf("failed to run command '%.500s': %w", script, err)
+		return fmt.Errorf("failed to run %s: %w", title, err)
 	}
 	return b.save(ctx, flattenAfterStep)
 }
