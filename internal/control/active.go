@@ -6,6 +6,9 @@ import (
 	"hutch/internal/sandbox"
 )
 
+// othersTurn is the head start that the instance which set a deadline gets to act on it.
+const othersTurn = time.Second
+
 // activeSandbox is what is kept in memory of a sandbox that is not Paused. It
 // changes under the sandbox's lock and Control.mu.
 type activeSandbox struct {
@@ -14,8 +17,8 @@ type activeSandbox struct {
 	route *Route
 	// expiry fires at the deadline. If that comes to nothing, the reconciler tries again.
 	expiry *time.Timer
-	// nextPause is the earliest time for another pause of Hutch's own.
-	nextPause time.Time
+	// putOffUntil is the earliest time for another pause or wake of Hutch's own.
+	putOffUntil time.Time
 }
 
 // publish brings the memory into line with a record.
@@ -27,16 +30,24 @@ func (c *Control) publish(sb *sandbox.Sandbox) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	a := c.active[sb.ID]
-	if a == nil {
+	switch {
+	case a == nil:
 		a = &activeSandbox{}
 		c.active[sb.ID] = a
-	} else if a.record.Version == sb.Version {
+	case a.record.Version == sb.Version:
 		return
+	default:
+		delete(c.activeOn[a.record.NodeID], sb.ID)
 	}
 	a.record = sb
+	if c.activeOn[sb.NodeID] == nil {
+		c.activeOn[sb.NodeID] = map[string]*activeSandbox{}
+	}
+	c.activeOn[sb.NodeID][sb.ID] = a
 
+	// Another instance may have paused and resumed it unseen, which moves its start.
 	running := sb.State() == sandbox.StateRunning
-	if a.route != nil && (!running || a.route.Sandbox().Run != sb.Run) {
+	if a.route != nil && (!running || !a.route.Sandbox().StartedAt.Equal(sb.StartedAt)) {
 		a.route.end()
 		a.route = nil
 	}
@@ -51,7 +62,15 @@ func (c *Control) publish(sb *sandbox.Sandbox) {
 		a.expiry.Stop()
 	}
 	if sb.Phase.Settled() {
-		a.expiry = time.AfterFunc(time.Until(sb.Deadline), func() { c.attend(c.alive, sb.ID, c.expire) })
+		wait := time.Until(sb.Deadline)
+		if c.seemsAlive(sb.Owner) {
+			wait += othersTurn
+		}
+		a.expiry = time.AfterFunc(wait, func() {
+			if sleepUntil(c.alive, c.opened) {
+				c.doDuty(sb.ID, 0)
+			}
+		})
 	}
 }
 
@@ -61,6 +80,7 @@ func (c *Control) withdraw(id string) {
 	if a := c.active[id]; a != nil {
 		a.end()
 		delete(c.active, id)
+		delete(c.activeOn[a.record.NodeID], id)
 	}
 }
 
@@ -71,6 +91,7 @@ func (c *Control) withdrawAll() {
 		a.end()
 	}
 	clear(c.active)
+	clear(c.activeOn)
 }
 
 func (a *activeSandbox) end() {
@@ -82,28 +103,31 @@ func (a *activeSandbox) end() {
 	}
 }
 
-// publishedVersions gives the version of each record that is in memory.
-func (c *Control) publishedVersions() map[string]int64 {
+// published gives a copy of what is in memory of a sandbox, or the zero value.
+func (c *Control) published(id string) activeSandbox {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	versions := make(map[string]int64, len(c.active))
-	for id, a := range c.active {
-		versions[id] = a.record.Version
+	if a := c.active[id]; a != nil {
+		return *a
 	}
-	return versions
+	return activeSandbox{}
 }
 
-func (c *Control) mayTryPause(id string) bool {
+// publishedOn gives the records of a node's sandboxes that are in memory.
+func (c *Control) publishedOn(node string) map[string]*sandbox.Sandbox {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	a := c.active[id]
-	return a == nil || !time.Now().Before(a.nextPause)
+	records := make(map[string]*sandbox.Sandbox, len(c.activeOn[node]))
+	for id, a := range c.activeOn[node] {
+		records[id] = a.record
+	}
+	return records
 }
 
-func (c *Control) putOffPause(id string) {
+func (c *Control) putOff(id string, delay time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if a := c.active[id]; a != nil {
-		a.nextPause = time.Now().Add(pauseRetryDelay)
+		a.putOffUntil = time.Now().Add(delay)
 	}
 }

@@ -17,7 +17,7 @@ const (
 	collectInterval = 5 * time.Minute
 	// imageGrace is how long a build has to record an image that it stored.
 	imageGrace = time.Minute
-	// lossRetention is how long the log of a lost sandbox can be read.
+	// lossRetention is how long a lost sandbox or node is remembered.
 	lossRetention = 24 * time.Hour
 )
 
@@ -25,13 +25,16 @@ const (
 // now, and not at the next regular time.
 func (c *Control) CollectSoon() { c.collectSoon.raise() }
 
+// releasedState has the node that is likeliest to hold a copy.
+type releasedState struct{ id, node string }
+
 // release queues the states that a record no longer refers to.
 func (c *Control) release(before, after *sandbox.Sandbox) {
 	kept := statesOf(after)
 	for _, state := range statesOf(before) {
 		if state != "" && !slices.Contains(kept, state) {
 			c.mu.Lock()
-			c.released = append(c.released, state)
+			c.released = append(c.released, releasedState{state, before.NodeID})
 			c.mu.Unlock()
 			c.dropSoon.raise()
 		}
@@ -66,94 +69,117 @@ func (c *Control) dropReleased(ctx context.Context) error {
 	states := c.released
 	c.released = nil
 	c.mu.Unlock()
-	dropped, err := c.dropUnused(ctx, states)
-	return errors.Join(err, c.deleteStates(ctx, dropped))
-}
-
-// dropUnused removes the records of those states that nothing refers to.
-func (c *Control) dropUnused(ctx context.Context, states []string) (dropped []string, _ error) {
+	var dropped []releasedState
 	for _, state := range states {
-		ok, err := c.store.DropState(ctx, state)
-		if err != nil {
-			return dropped, err
-		}
-		if ok {
+		if ok, err := c.store.DropState(ctx, state.id); err != nil {
+			return errors.Join(err, c.deleteStates(ctx, dropped))
+		} else if ok {
 			dropped = append(dropped, state)
 		}
 	}
-	return dropped, nil
+	return c.deleteStates(ctx, dropped)
 }
 
-// deleteStates deletes states that have no record.
-func (c *Control) deleteStates(ctx context.Context, states []string) error {
+// deleteStates deletes states that have no record. One that is missed waits for
+// the next collection.
+func (c *Control) deleteStates(ctx context.Context, states []releasedState) error {
 	if len(states) == 0 {
 		return nil
+	}
+	fallback, err := c.AnyNode()
+	if err != nil {
+		return err
 	}
 	if err := c.store.Sync(); err != nil {
 		return err
 	}
-	var errs []error
-	for _, state := range states {
-		_, err := c.node.DeleteState(ctx, &nodev1.DeleteStateRequest{State: state})
-		errs = append(errs, err)
-	}
-	return errors.Join(errs...)
+	return each(states, func(state releasedState) error {
+		node := append(c.reachable([]string{state.node}), fallback)[0]
+		_, err := node.DeleteState(ctx, &nodev1.DeleteStateRequest{State: state.id})
+		return err
+	})
 }
 
 func (c *Control) collect(ctx context.Context) error {
+	if len(c.allPeers()) == 0 {
+		return nil
+	}
+	now := time.Now()
 	return errors.Join(
 		c.collectStates(ctx),
 		c.collectImages(ctx),
 		c.collectLogs(ctx),
-		c.collectVolumes(ctx),
-		c.store.Apply(ctx, store.ExpireRequests(time.Now().Add(-requestRetention))),
+		c.store.Apply(ctx, store.ExpireRequests(now.Add(-requestRetention)), store.ExpireNodes(now.Add(-lossRetention))),
 	)
 }
 
 func (c *Control) collectStates(ctx context.Context) error {
-	unused, err := c.store.UnusedStates(ctx, c.nodeID)
+	unused, err := c.store.UnusedStates(ctx)
 	if err != nil {
 		return err
 	}
-	if _, err := c.dropUnused(ctx, unused); err != nil {
+	for _, state := range unused {
+		if _, err := c.store.DropState(ctx, state); err != nil {
+			return err
+		}
+	}
+	node, err := c.AnyNode()
+	if err != nil {
 		return err
 	}
 	// The node is asked first: any state that it has was recorded before that.
-	list, err := c.node.ListStates(ctx, &nodev1.ListStatesRequest{})
+	list, err := node.ListStates(ctx, &nodev1.ListStatesRequest{})
 	if err != nil {
 		return err
 	}
-	recorded, err := c.store.States(ctx, c.nodeID)
+	recorded, err := c.store.States(ctx)
 	if err != nil {
 		return err
 	}
 	slices.Sort(recorded)
-	return c.deleteStates(ctx, slices.DeleteFunc(list.GetStates(), func(state string) bool {
-		_, found := slices.BinarySearch(recorded, state)
-		return found
-	}))
+	var garbage []releasedState
+	for _, state := range list.GetStates() {
+		if _, found := slices.BinarySearch(recorded, state); !found {
+			garbage = append(garbage, releasedState{id: state})
+		}
+	}
+	return c.deleteStates(ctx, garbage)
 }
 
 func (c *Control) collectImages(ctx context.Context) error {
-	since := time.Now().Add(-imageGrace)
-	used, err := c.store.UsedImages(ctx)
+	since := timestamppb.New(time.Now().Add(-imageGrace))
+	keep, err := c.store.UsedImages(ctx)
 	if err != nil {
 		return err
+	}
+	var peers []*peer
+	// A silent node's guests may need anything, so then only caches are swept.
+	allHeard := true
+	for _, p := range c.allPeers() {
+		if p.look().usable() {
+			p.ask()
+		}
+		if v := p.look(); v.usable() {
+			peers, keep = append(peers, p), append(keep, v.status.GetInUse()...)
+		} else if !v.Lost() && p.client != nil {
+			allHeard = false
+		}
 	}
 	if err := c.store.Sync(); err != nil {
 		return err
 	}
-	_, err = c.node.Collect(ctx, &nodev1.CollectRequest{KeepImages: used, KeepSince: timestamppb.New(since)})
-	return err
+	keep = slices.Compact(slices.Sorted(slices.Values(keep)))
+	return each(peers, func(p *peer) error {
+		_, err := p.client.Collect(ctx, &nodev1.CollectRequest{KeepImages: keep, KeepSince: since, CacheOnly: p != peers[0] || !allHeard})
+		return err
+	})
 }
 
 func (c *Control) collectLogs(ctx context.Context) error {
-	ids, err := c.store.LostBefore(ctx, c.nodeID, time.Now().Add(-lossRetention))
-	for _, id := range ids {
-		if _, err := c.node.Forget(ctx, &nodev1.ForgetRequest{SandboxId: id}); err != nil {
-			return err
-		}
-		if err := c.store.Apply(ctx, store.ForgetLoss(id)); err != nil {
+	losses, err := c.store.LossesBefore(ctx, time.Now().Add(-lossRetention))
+	for _, loss := range losses {
+		c.forget(ctx, loss.SandboxID, loss.Nodes)
+		if err := c.store.Apply(ctx, store.ForgetLoss(loss.SandboxID)); err != nil {
 			return err
 		}
 	}

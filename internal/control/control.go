@@ -1,23 +1,29 @@
-// Package control owns the life of sandboxes. It leaves wire formats to its
-// callers, SQL to the store, and guests to the node.
+// Package control owns the life of sandboxes, and decides where they run. It
+// leaves wire formats to its callers, SQL to the store, and guests to the nodes.
 //
-// A transition records its intent as a phase, asks the node, and records the
+// A transition records its intent as a phase, asks a node, and records the
 // outcome. Every node call may be repeated, so the code that carries out an
-// intent (settle) also recovers it after a crash.
+// intent (settle) also recovers it after a crash. Any number of instances may
+// share a store. Each keeps all running sandboxes in memory and watches every node.
 //
 // Invariants:
-//   - A record changes only by compare-and-swap. The lock on a sandbox is not what
-//     makes that safe: it makes this instance's requests queue instead of fail.
+//   - A record changes only by compare-and-swap. Neither the lock on a sandbox nor
+//     the wait for another instance makes that safe: they make requests queue
+//     instead of fail.
 //   - A run is recorded before it is started, and a state before it is saved. So
-//     whatever the node has, and the store then lacks, is garbage.
-//   - A run's number is never used again, and the run is stopped before its
-//     successor is recorded.
+//     whatever a node has, and the store then lacks, is garbage.
+//   - A run is given up in its record before it is stopped, and a call that changes
+//     it carries the record's version. So a late call undoes nothing.
+//   - A run's number is never used again. Its successor is started only after it is
+//     known to be stopped, or its node is lost.
+//   - A run on a lost node has no successor unless it was frozen, or was never
+//     confirmed, in which case its node has killed it.
 //   - A run is stopped for a pause only after its state is recorded as saved.
 //   - A state is deleted only after the loss of its last reference is durable.
 //   - What concerns only a running sandbox is not flushed to disk, since a loss of
 //     power ends that sandbox anyway. What concerns a saved state is.
 //
-// Lock order: a sandbox's lock, then Control.saving, then Control.mu.
+// Lock order: a peer's turns, a sandbox's lock, Control.loading, Control.mu, peer.mu.
 package control
 
 import (
@@ -28,6 +34,7 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -36,14 +43,18 @@ import (
 	"hutch/internal/store"
 )
 
-// Config is what Open needs.
+// Config is what Open needs. It has either Node or Dial.
 type Config struct {
 	Store *store.Store
-	Node  Node
-	// Volumes is the same node's service for volumes.
-	Volumes nodev1.VolumeServiceClient
-	// NodeID names the node in the store. It defaults to "local".
-	NodeID string
+	// Node is the one node of a server that has the store to itself.
+	Node Node
+	// Dial gives the way to a node that has joined, without waiting for it. Calls on
+	// the result must reach no node with another id, and must fail with unavailable
+	// within seconds if the node is cut off. If it is an io.Closer, it gets closed.
+	Dial func(id, address string) Node
+	// LostAfter is how long a node must be silent to all instances before its runs
+	// are given up. Zero means DefaultLostAfter.
+	LostAfter time.Duration
 	// Policy turns a sandbox's settings into what it may reach, or says what is
 	// wrong with them. If it is nil, sandboxes reach nothing.
 	Policy func(context.Context, *sandbox.Sandbox) (*nodev1.Policy, error)
@@ -51,110 +62,143 @@ type Config struct {
 
 // Control is safe for concurrent use.
 type Control struct {
-	store   *store.Store
-	node    Node
-	volumes nodev1.VolumeServiceClient
-	nodeID  string
-	policy  func(context.Context, *sandbox.Sandbox) (*nodev1.Policy, error)
-	// instance tells this process's records from those of an earlier one.
+	config Config
+	store  *store.Store
+	policy func(context.Context, *sandbox.Sandbox) (*nodev1.Policy, error)
+	// instance tells this process's records from those of others.
 	instance string
+	// beats belongs to beat, which also replaces others.
+	beats  int64
+	others atomic.Pointer[map[string]pulse]
 
 	makeTemplate atomic.Pointer[func(context.Context, sandbox.Ref) error]
 
-	// alive ends when Close begins.
-	alive context.Context //nolint:containedctx // It is the lifetime of the background work.
-	stop  context.CancelFunc
+	// opened is closed when Open is done, and alive ends when Close begins.
+	opened chan struct{}
+	alive  context.Context //nolint:containedctx // It is the lifetime of the background work.
+	stop   context.CancelFunc
 	// work counts the background loops and the holders of sandbox locks.
 	work sync.WaitGroup
-	// saving bounds the pauses that no caller asked for.
-	saving chan struct{}
+	// loading keeps an older list of nodes from replacing a newer.
+	loading turns
 
-	reconcileSoon, collectSoon, dropSoon signal
+	collectSoon, dropSoon signal
 
 	// requests holds the fingerprint of each idempotent request under way.
 	requests sync.Map
-	// tending holds the ids that wait for, or are getting, the reconciler's attention.
-	tending sync.Map
 
-	mu     sync.RWMutex
-	locks  map[string]*sandboxLock
-	active map[string]*activeSandbox
+	mu        sync.RWMutex
+	peers     map[string]*peer
+	peersByID []*peer
+	locks     map[string]*sandboxLock
+	active    map[string]*activeSandbox
+	// activeOn has the same by node.
+	activeOn map[string]map[string]*activeSandbox
 	// released are states that have lost a reference.
-	released []string
+	released []releasedState
 }
 
 var errClosing = sandbox.Errorf(sandbox.ErrUnavailable, "the server is shutting down")
 
 func parallelism() int { return 2 * runtime.GOMAXPROCS(0) }
 
-// Open takes over from an earlier server. When it returns, that server's
-// transitions are finished, passed deadlines are acted on, and the sandboxes that
-// it saved at shutdown run again.
+// alone reports whether no other instance can be at work.
+func (c *Control) alone() bool { return c.config.Node != nil }
+
+// Open starts an instance. With Config.Node it takes over from an earlier server:
+// when it returns, that server's transitions are finished, passed deadlines are
+// acted on, and the sandboxes that it saved at shutdown run again.
 func Open(ctx context.Context, config Config) (*Control, error) {
+	config.LostAfter = cmp.Or(config.LostAfter, DefaultLostAfter)
 	c := &Control{
-		store: config.Store, node: config.Node, volumes: config.Volumes, nodeID: cmp.Or(config.NodeID, "local"), policy: config.Policy,
-		instance:      sandbox.NewID(),
-		saving:        make(chan struct{}, parallelism()),
-		reconcileSoon: newSignal(), collectSoon: newSignal(), dropSoon: newSignal(),
-		locks: map[string]*sandboxLock{}, active: map[string]*activeSandbox{},
+		config: config, store: config.Store, policy: config.Policy, instance: sandbox.NewID(),
+		opened: make(chan struct{}), loading: make(turns, 1), collectSoon: newSignal(), dropSoon: newSignal(),
+		locks: map[string]*sandboxLock{}, active: map[string]*activeSandbox{}, activeOn: map[string]map[string]*activeSandbox{},
 	}
+	c.others.Store(&map[string]pulse{})
 	if c.policy == nil {
 		c.policy = func(context.Context, *sandbox.Sandbox) (*nodev1.Policy, error) { return nil, nil } //nolint:nilnil // No policy is a policy.
 	}
 	c.alive, c.stop = context.WithCancel(context.WithoutCancel(ctx))
-	if err := c.takeOver(ctx); err != nil {
+	start := c.joinOthers
+	if c.alone() {
+		start = c.takeOver
+	}
+	if err := start(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("recover the sandboxes: %w", err), c.Close(true))
 	}
-	c.work.Go(c.watchNode)
-	c.work.Go(c.keepReconciling)
+	close(c.opened)
 	c.work.Go(c.keepCollecting)
 	return c, nil
 }
 
 func (c *Control) takeOver(ctx context.Context) error {
-	if err := c.store.AddNode(ctx, c.nodeID); err != nil {
+	if err := c.store.AddNode(ctx, LocalNode, ""); err != nil {
+		return err
+	}
+	p, err := c.peer(ctx, LocalNode, true)
+	if err != nil {
 		return err
 	}
 	// The first round settles transitions; the second sees to the runs that they leave.
 	for range 2 {
-		var round errgroup.Group
-		round.SetLimit(parallelism())
-		if err := c.reconcile(ctx, &round); err != nil {
+		var round tasks
+		err := c.reconcile(ctx, p, &round)
+		if round.Wait(); err != nil {
 			return err
 		}
-		_ = round.Wait() // Failures are logged, and tried again in the background.
 	}
-	return c.eachActive(ctx, func(ctx context.Context, sb *sandbox.Sandbox) error {
-		if sb.Suspension == sandbox.ForShutdown {
-			c.attend(ctx, sb.ID, func(ctx context.Context, sb *sandbox.Sandbox) error {
-				_, err := c.awake(ctx, sb)
-				return err
-			})
+	return nil
+}
+
+// joinOthers learns of the nodes and the running sandboxes, and leaves putting them
+// in order to the background.
+func (c *Control) joinOthers(ctx context.Context) error {
+	if err := c.beat(ctx); err != nil {
+		return err
+	}
+	c.work.Go(c.keepBeating)
+	for _, p := range c.allPeers() {
+		sandboxes, err := c.store.ActiveSandboxes(ctx, p.id)
+		if err != nil {
+			return err
 		}
-		return nil
-	})
+		for _, sb := range sandboxes {
+			c.publish(sb)
+		}
+	}
+	for _, p := range c.allPeers() {
+		<-p.asked
+	}
+	return nil
 }
 
 // Close waits for the transitions under way and then, unless keepRunning is set,
-// saves every running sandbox for the next Open to bring back. A sandbox that
-// could not be saved is named in the error, and goes on running.
-func (c *Control) Close(keepRunning bool) error {
+// saves the sandboxes on Config.Node for the next Open to bring back. A sandbox
+// that could not be saved is named in the error, and goes on running.
+func (c *Control) Close(keepRunning bool) (err error) {
 	c.mu.Lock()
 	c.stop()
 	c.mu.Unlock()
 	c.work.Wait()
 
-	var err error
-	if !keepRunning {
-		err = c.eachActive(context.Background(), c.putAway)
+	if c.alone() && !keepRunning {
+		var sandboxes []*sandbox.Sandbox
+		if sandboxes, err = c.store.ActiveSandboxes(context.Background(), LocalNode); err == nil {
+			err = each(sandboxes, c.putAway)
+		}
 	}
 	c.withdrawAll()
+	c.leave()
+	for _, p := range c.allPeers() {
+		p.close()
+	}
 	return errors.Join(err, c.store.Sync())
 }
 
 // putAway needs no lock, because by now nothing else gets one.
-func (c *Control) putAway(ctx context.Context, sb *sandbox.Sandbox) error {
-	ctx, cancel := detach(ctx)
+func (c *Control) putAway(sb *sandbox.Sandbox) error {
+	ctx, cancel := detach(context.Background())
 	defer cancel()
 	id := sb.ID
 	sb, err := c.settled(ctx, sb)
@@ -163,7 +207,7 @@ func (c *Control) putAway(ctx context.Context, sb *sandbox.Sandbox) error {
 	case sb.Hidden:
 		err = c.kill(ctx, sb)
 	case sb.Phase == sandbox.Running:
-		err = c.pause(ctx, sb, true, sandbox.ForShutdown)
+		_, err = c.pause(ctx, sb, true, sandbox.ForShutdown)
 	}
 	if err == nil || errors.Is(err, sandbox.ErrNotFound) {
 		return nil
@@ -171,18 +215,14 @@ func (c *Control) putAway(ctx context.Context, sb *sandbox.Sandbox) error {
 	return fmt.Errorf("sandbox %s: %w", id, err)
 }
 
-// eachActive visits, a few at a time, the sandboxes that are not paused.
-func (c *Control) eachActive(ctx context.Context, visit func(context.Context, *sandbox.Sandbox) error) error {
-	sandboxes, err := c.store.ActiveSandboxes(ctx, c.nodeID)
-	if err != nil {
-		return err
-	}
-	errs := make([]error, len(sandboxes))
+// each visits all the items, a few at a time.
+func each[T any](items []T, visit func(T) error) error {
+	errs := make([]error, len(items))
 	var group errgroup.Group
 	group.SetLimit(parallelism())
-	for i, sb := range sandboxes {
+	for i, item := range items {
 		group.Go(func() error {
-			errs[i] = visit(ctx, sb)
+			errs[i] = visit(item)
 			return nil
 		})
 	}
@@ -190,22 +230,11 @@ func (c *Control) eachActive(ctx context.Context, visit func(context.Context, *s
 	return errors.Join(errs...)
 }
 
-// Healthy fails if requests cannot be served.
+// Healthy fails if control calls cannot be served. Requests to running sandboxes
+// may be served even so.
 func (c *Control) Healthy(ctx context.Context) error {
 	if c.alive.Err() != nil {
 		return errClosing
 	}
 	return c.store.Ping(ctx)
-}
-
-// A signal wakes a background loop. Signals that it has not yet seen merge.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
 }

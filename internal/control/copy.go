@@ -23,11 +23,13 @@ func (c *Control) saveCopy(ctx context.Context, sb *sandbox.Sandbox, state sandb
 	if err != nil {
 		return err
 	}
-	if err := c.checkpoint(ctx, sb, false); err != nil {
+	described, err := c.checkpoint(ctx, sb, false)
+	if err != nil {
 		_, err = c.abandonSave(ctx, sb, err)
 		return err
 	}
-	sb, err = c.commit(ctx, sb, func(next *sandbox.Sandbox) { next.Phase, next.Pending = sandbox.Running, sandbox.SavedState{} }, steps...)
+	sb, err = c.commit(ctx, sb, func(next *sandbox.Sandbox) { next.Phase, next.Pending = sandbox.Running, sandbox.SavedState{} },
+		append(steps, described)...)
 	if err != nil {
 		_, undoErr := c.settle(ctx, sb)
 		return errors.Join(err, undoErr)
@@ -158,17 +160,25 @@ func (c *Control) recordForks(
 		}
 	}()
 	count = min(count, room)
+	n, err := c.needsOfCopy(ctx, source)
+	if err != nil {
+		return nil, nil, err
+	}
 	state := sandbox.SavedState{ID: sandbox.NewID(), Memory: true}
 	spec := source.Spec
 	spec.Timeout = timeout
 	steps := []store.Step{store.AdmitNew(team, count)}
 	for range count {
 		fork := c.newSandbox(team.ID, source.TemplateID, sandbox.Source{State: state.ID}, spec)
+		var placed store.Step
+		if fork.NodeID, placed, err = c.place(n, fork.Mounts); err != nil {
+			return nil, unlocks, err
+		}
 		unlock, err := c.lock(ctx, fork.ID)
 		if err != nil {
 			return nil, unlocks, err
 		}
-		ids, unlocks, steps = append(ids, fork.ID), append(unlocks, unlock), append(steps, store.Insert(fork))
+		ids, unlocks, steps = append(ids, fork.ID), append(unlocks, unlock), append(steps, placed, store.Insert(fork))
 	}
 	return ids, unlocks, c.saveCopy(ctx, source, state, append(steps, noteEffect(ctx, ids))...)
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"hutch/internal/gen/nodev1"
 	"hutch/internal/sandbox"
 	"hutch/internal/store"
 )
@@ -44,7 +43,12 @@ func (c *Control) Create(ctx context.Context, teamID, reference string, settings
 	})
 	// A pool of a snapshot's copies would run its user's processes ahead of time.
 	pooled := build.SandboxID == ""
-	return c.create(ctx, sb, pooled, store.AdmitNew(team, 1), noteEffect(ctx, []string{sb.ID}))
+	created, err := c.create(ctx, sb, pooled, store.AdmitNew(team, 1), noteEffect(ctx, []string{sb.ID}))
+	if isStale(err) {
+		// Another instance took this one for dead, and has the outcome.
+		return c.await(ctx, teamID, sb.ID)
+	}
+	return created, err
 }
 
 func (c *Control) resolve(ctx context.Context, team, reference string) (*sandbox.Template, *sandbox.Build, error) {
@@ -68,7 +72,7 @@ func (c *Control) newSandbox(team, template string, origin sandbox.Source, spec 
 	return &sandbox.Sandbox{
 		ID: sandbox.NewID(), TeamID: team, TemplateID: template, Spec: spec,
 		Phase: sandbox.Starting, StartedAt: now, Deadline: now.Add(spec.Timeout),
-		NodeID: c.nodeID, Run: 1, Origin: origin, Version: 1, Owner: c.instance,
+		Run: 1, Origin: origin, Version: 1, Owner: c.instance,
 	}
 }
 
@@ -86,7 +90,7 @@ func (c *Control) create(ctx context.Context, sb *sandbox.Sandbox, pooled bool, 
 	ctx, cancel := detach(ctx)
 	defer cancel()
 
-	if err := c.store.Apply(ctx, append(steps, store.Insert(sb))...); err != nil {
+	if err := c.insert(ctx, sb, steps); err != nil {
 		return nil, err
 	}
 	if len(sb.Network.Egress.Rules) > 0 {
@@ -96,12 +100,27 @@ func (c *Control) create(ctx context.Context, sb *sandbox.Sandbox, pooled bool, 
 			return nil, err
 		}
 	}
-	request := startRequest(sb, policy)
-	request.Shared = pooled
-	if sb, err = c.start(ctx, sb, request); err != nil {
+	if sb, err = c.start(ctx, sb, policy, pooled); err != nil {
 		return nil, err
 	}
 	return sb, nil
+}
+
+// insert gives a new sandbox its node, and records it.
+func (c *Control) insert(ctx context.Context, sb *sandbox.Sandbox, steps []store.Step) error {
+	for {
+		n, err := c.needsOf(ctx, sb, sb.Origin)
+		if err != nil {
+			return err
+		}
+		var placed store.Step
+		if sb.NodeID, placed, err = c.place(n, sb.Mounts); err != nil {
+			return err
+		}
+		if err := c.apply(ctx, slices.Concat(steps, []store.Step{placed, store.Insert(sb)})...); !errors.Is(err, store.ErrMisplaced) {
+			return err
+		}
+	}
 }
 
 // await returns a sandbox once it is settled.
@@ -123,11 +142,4 @@ func (c *Control) teamAllowing(ctx context.Context, id string, timeout time.Dura
 		return nil, sandbox.Errorf(sandbox.ErrInvalid, "the timeout cannot be longer than the team's limit of %s", team.Quota.Lifetime)
 	}
 	return team, err
-}
-
-// Warm returns once a create from the build would be quick. Unless lasting, it
-// stays so only while creates come.
-func (c *Control) Warm(ctx context.Context, build *sandbox.Build, lasting bool) error {
-	_, err := c.node.Warm(ctx, &nodev1.WarmRequest{Source: sourceOf(build.Source, build.Resources), Once: !lasting})
-	return nodeError("the template could not be started", err)
 }

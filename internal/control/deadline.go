@@ -8,9 +8,6 @@ import (
 	"hutch/internal/store"
 )
 
-// pauseRetryDelay is how long Hutch waits after a pause of its own has failed.
-const pauseRetryDelay = 30 * time.Second
-
 // SetTimeout moves a running sandbox's deadline to timeout from now.
 func (c *Control) SetTimeout(ctx context.Context, team, id string, timeout time.Duration) error {
 	return c.changeDeadline(ctx, team, id, timeout, false)
@@ -59,39 +56,4 @@ func capped(team *sandbox.Team, sb *sandbox.Sandbox, deadline time.Time) time.Ti
 		return latest
 	}
 	return deadline
-}
-
-func isOverdue(sb *sandbox.Sandbox) bool {
-	return !sb.Deadline.IsZero() && !time.Now().Before(sb.Deadline)
-}
-
-// expire acts on a settled sandbox's deadline, if that has passed.
-func (c *Control) expire(ctx context.Context, sb *sandbox.Sandbox) error {
-	switch {
-	case !isOverdue(sb):
-		return nil
-	case sb.Lifecycle.AutoPause:
-		return c.pauseUnasked(ctx, sb, !sb.Lifecycle.FilesOnly, "")
-	default:
-		return c.kill(ctx, sb)
-	}
-}
-
-// pauseUnasked is a pause for which no caller waits. One that fails is tried again later.
-func (c *Control) pauseUnasked(ctx context.Context, sb *sandbox.Sandbox, memory bool, why sandbox.Suspension) error {
-	if !c.mayTryPause(sb.ID) {
-		return nil
-	}
-	c.saving <- struct{}{}
-	defer func() { <-c.saving }()
-	if err := c.pause(ctx, sb, memory, why); err != nil {
-		c.putOffPause(sb.ID)
-		return err
-	}
-	if why == sandbox.ForPressure {
-		c.note(ctx, sb.ID, "warn", "The host is short of room, so the sandbox was paused. The next request wakes it.")
-	} else {
-		c.note(ctx, sb.ID, "info", "The sandbox was paused at its timeout.")
-	}
-	return nil
 }

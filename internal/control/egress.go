@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"hutch/internal/gen/nodev1"
 	"hutch/internal/sandbox"
 )
 
@@ -28,8 +27,13 @@ func (c *Control) SetEgress(ctx context.Context, team, id string, egress sandbox
 // RefreshPolicies works out anew the policies of a team's running sandboxes that
 // have header rules, whose secrets may have changed.
 func (c *Control) RefreshPolicies(ctx context.Context, team string) error {
-	return c.eachActive(context.WithoutCancel(ctx), func(ctx context.Context, sb *sandbox.Sandbox) error {
-		if sb.TeamID != team || len(sb.Network.Egress.Rules) == 0 {
+	ctx = context.WithoutCancel(ctx)
+	sandboxes, err := c.store.SandboxesInUse(ctx, team)
+	if err != nil {
+		return err
+	}
+	return each(sandboxes, func(sb *sandbox.Sandbox) error {
+		if len(sb.Network.Egress.Rules) == 0 {
 			return nil
 		}
 		err := c.change(ctx, everything, sb.ID, func(ctx context.Context, sb *sandbox.Sandbox) (err error) {
@@ -49,7 +53,7 @@ func (c *Control) RefreshPolicies(ctx context.Context, team string) error {
 func (c *Control) restorePolicy(ctx context.Context, sb *sandbox.Sandbox) error {
 	policy, err := c.policy(ctx, sb)
 	if err == nil {
-		_, err = c.node.SetPolicy(ctx, &nodev1.SetPolicyRequest{Run: runOf(sb), Policy: policy})
+		err = c.setPolicy(ctx, sb, policy)
 	}
 	return err
 }

@@ -15,7 +15,7 @@ func (c *Control) StartHidden(ctx context.Context, team string, source sandbox.S
 	if _, err := c.create(ctx, sb, false); err != nil {
 		return nil, err
 	}
-	if r := c.publishedRoute(sb.ID); r != nil {
+	if r := c.published(sb.ID).route; r != nil {
 		return r, nil
 	}
 	return nil, sandbox.NotFound(sb.ID)

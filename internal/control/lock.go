@@ -41,8 +41,12 @@ func (c *Control) lock(ctx context.Context, id string) (unlock func(), err error
 		return func() { <-l.held; leave() }, nil
 	case <-ctx.Done():
 		leave()
-		return nil, sandbox.Errorf(sandbox.ErrConflict, "sandbox %q is still being paused, resumed or copied", id)
+		return nil, stillBusy(id)
 	}
+}
+
+func stillBusy(id string) error {
+	return sandbox.Errorf(sandbox.ErrConflict, "sandbox %q is still being paused, resumed or copied", id)
 }
 
 func (c *Control) isLocked(id string) bool {

@@ -3,14 +3,13 @@ package control
 import (
 	"context"
 	"errors"
-	"fmt"
-	"log/slog"
 	"net"
 
 	"connectrpc.com/connect"
 
 	"hutch/internal/gen/nodev1"
 	"hutch/internal/sandbox"
+	"hutch/internal/store"
 )
 
 // Node runs the sandboxes of one machine. Its errors are Connect errors.
@@ -22,7 +21,7 @@ type Node interface {
 }
 
 func runOf(sb *sandbox.Sandbox) *nodev1.Run {
-	return &nodev1.Run{SandboxId: sb.ID, Number: sb.Run}
+	return &nodev1.Run{SandboxId: sb.ID, Number: sb.Run, Version: sb.Version}
 }
 
 func sourceOf(source sandbox.Source, r sandbox.Resources) *nodev1.Source {
@@ -43,17 +42,43 @@ func startRequest(sb *sandbox.Sandbox, policy *nodev1.Policy) *nodev1.StartReque
 	return request
 }
 
-func (c *Control) stopRun(ctx context.Context, run *nodev1.Run) error {
-	_, err := c.node.Stop(ctx, &nodev1.StopRequest{Run: run})
+func (c *Control) stopRun(ctx context.Context, sb *sandbox.Sandbox) error {
+	node, err := c.Reach(ctx, sb.NodeID)
+	if err == nil {
+		_, err = node.Stop(ctx, &nodev1.StopRequest{Run: runOf(sb)})
+	}
 	return nodeError("the sandbox could not be stopped", err)
 }
 
-// note adds a line to a sandbox's log.
-func (c *Control) note(ctx context.Context, id, level, format string, args ...any) {
-	message := fmt.Sprintf(format, args...)
-	if _, err := c.node.AppendLog(ctx, &nodev1.AppendLogRequest{SandboxId: id, Level: level, Message: message}); err != nil {
-		slog.WarnContext(ctx, "cannot write to a sandbox's log", "sandbox", id, "line", message, "error", err)
+func (c *Control) thaw(ctx context.Context, sb *sandbox.Sandbox) error {
+	node, err := c.Reach(ctx, sb.NodeID)
+	if err == nil {
+		_, err = node.Thaw(ctx, &nodev1.ThawRequest{Run: runOf(sb)})
 	}
+	return err
+}
+
+func (c *Control) setPolicy(ctx context.Context, sb *sandbox.Sandbox, policy *nodev1.Policy) error {
+	node, err := c.Reach(ctx, sb.NodeID)
+	if err == nil {
+		_, err = node.SetPolicy(ctx, &nodev1.SetPolicyRequest{Run: runOf(sb), Policy: policy})
+	}
+	return err
+}
+
+// checkpoint saves the pending state, and gives the step that records what it needs.
+func (c *Control) checkpoint(ctx context.Context, sb *sandbox.Sandbox, freeze bool) (store.Step, error) {
+	node, err := c.Reach(ctx, sb.NodeID)
+	if err != nil {
+		return nil, err
+	}
+	saved, err := node.Checkpoint(ctx, &nodev1.CheckpointRequest{
+		Run: runOf(sb), State: sb.Pending.ID, Memory: sb.Pending.Memory, Freeze: freeze,
+	})
+	if !sb.Pending.Memory {
+		return nil, err
+	}
+	return store.NeedCPU(sb.Pending.ID, saved.GetCpuLevel()), err
 }
 
 func isMissing(err error) bool { return connect.CodeOf(err) == connect.CodeNotFound }

@@ -3,16 +3,21 @@ package control
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"net/http"
+	"strings"
 	"time"
 
 	"hutch/internal/sandbox"
 	"hutch/internal/store"
 )
 
-// requestRetention is how long an idempotency key is remembered.
-const requestRetention = 24 * time.Hour
+const (
+	// requestRetention is how long an idempotency key is remembered.
+	requestRetention = 24 * time.Hour
+	// repeatPatience is how long a repeat waits for an attempt on another instance:
+	// long enough to find out that the instance has died.
+	repeatPatience = (missedBeats + 3) * beatInterval
+)
 
 // Reply is the answer to a request.
 type Reply struct {
@@ -35,36 +40,67 @@ func (c *Control) Once(ctx context.Context, team, key, fingerprint string, do fu
 	}
 	defer c.requests.Delete(name)
 
-	r, err := c.store.BeginRequest(ctx, &store.Request{TeamID: team, Key: key, Fingerprint: fingerprint, Owner: c.instance},
-		time.Now().Add(-requestRetention))
-	switch {
-	case err != nil:
+	attempt := &store.Request{TeamID: team, Key: key, Fingerprint: fingerprint, Owner: c.instance + " " + sandbox.NewID()}
+	r, err := c.claimRequest(ctx, attempt)
+	if err != nil {
 		return Reply{}, err
-	case r.Fingerprint != fingerprint:
-		return Reply{}, sandbox.ErrKeyMismatch
-	case r.Status != 0:
-		return Reply{Status: r.Status, Body: r.Body}, nil
 	}
-	if formerOwner := r.Owner; formerOwner != c.instance {
-		r.Owner = c.instance
-		if err := c.store.Apply(ctx, store.UpdateRequest(r, formerOwner)); errors.Is(err, store.ErrStale) {
-			return Reply{}, sandbox.ErrKeyInProgress
-		} else if err != nil {
-			return Reply{}, err
-		}
+	if r.Status != 0 {
+		return Reply{Status: r.Status, Body: r.Body}, nil
 	}
 
 	reply := do(withRequest(ctx, r))
 
 	r.Status, r.Body = reply.Status, reply.Body
-	finish := store.UpdateRequest(r, c.instance)
+	finish := store.AnswerRequest(r)
 	if reply.Status == http.StatusTooManyRequests || reply.Status >= http.StatusInternalServerError ||
 		reply.Status >= http.StatusBadRequest && ctx.Err() != nil {
 		finish = store.AbandonRequest(r)
 	}
-	// The reply stands even if it cannot be kept: a repeat then goes by the effect.
-	c.logFailure("cannot keep the reply to an idempotent request", c.store.Apply(context.WithoutCancel(ctx), finish))
+	// The reply stands even if it cannot be kept yet: a repeat then goes by the effect.
+	if err := c.store.Apply(context.WithoutCancel(ctx), finish); err != nil {
+		c.logFailure("cannot keep the reply to an idempotent request", err)
+		go c.keepApplying(finish)
+	}
 	return reply, nil
+}
+
+// claimRequest returns the key's record once that is answered, or is the attempt's.
+func (c *Control) claimRequest(ctx context.Context, attempt *store.Request) (*store.Request, error) {
+	patience, cancel := context.WithTimeout(ctx, repeatPatience)
+	defer cancel()
+	for pace := backoff(0); ; {
+		r, err := c.store.BeginRequest(ctx, attempt, time.Now().Add(-requestRetention))
+		switch {
+		case err != nil:
+			return nil, err
+		case r.Fingerprint != attempt.Fingerprint:
+			return nil, sandbox.ErrKeyMismatch
+		case r.Status != 0 || r.Owner == attempt.Owner:
+			return r, nil
+		}
+		instance, _, _ := strings.Cut(r.Owner, " ")
+		alive, err := c.isAlive(ctx, instance)
+		if err == nil && !alive {
+			err = c.store.Apply(ctx, store.ClaimRequest(r, attempt.Owner))
+		}
+		if err != nil {
+			return nil, err
+		}
+		if alive && !pace.sleep(patience) {
+			return nil, sandbox.ErrKeyInProgress
+		}
+	}
+}
+
+// keepApplying outlasts an absence of the store. Until the step is made, other
+// instances take its request to be under way.
+func (c *Control) keepApplying(step store.Step) {
+	for sleep(c.alive, beatInterval) {
+		if c.store.Apply(c.alive, step) == nil {
+			return
+		}
+	}
 }
 
 type requestKey struct{}
@@ -80,6 +116,11 @@ func noteEffect(ctx context.Context, effect any) store.Step {
 		return store.NoteEffect(r, effect)
 	}
 	return nil
+}
+
+// undoCreate is the step that lets the request for a sandbox that never ran be made anew.
+func undoCreate(sb *sandbox.Sandbox) store.Step {
+	return store.UndoEffect(sb.TeamID, []string{sb.ID})
 }
 
 // earlierEffect gives what an earlier attempt at this request noted, if anything.

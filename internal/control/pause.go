@@ -13,7 +13,8 @@ import (
 func (c *Control) Pause(ctx context.Context, team, id string, memory bool) error {
 	return c.change(ctx, ownedBy(team), id, func(ctx context.Context, sb *sandbox.Sandbox) error {
 		if sb.Phase != sandbox.Paused {
-			return c.pause(ctx, sb, memory, "", noteEffect(ctx, true))
+			_, err := c.pause(ctx, sb, memory, "", noteEffect(ctx, true))
+			return err
 		}
 		if _, repeated := earlierEffect[bool](ctx); repeated {
 			return nil
@@ -23,8 +24,8 @@ func (c *Control) Pause(ctx context.Context, team, id string, memory bool) error
 }
 
 // pause takes a Running or Suspended sandbox to Paused or, given a reason, to Suspended.
-func (c *Control) pause(ctx context.Context, sb *sandbox.Sandbox, memory bool, why sandbox.Suspension, steps ...store.Step) error {
-	_, err := c.begin(ctx, sb, func(next *sandbox.Sandbox) {
+func (c *Control) pause(ctx context.Context, sb *sandbox.Sandbox, memory bool, why sandbox.Suspension, steps ...store.Step) (*sandbox.Sandbox, error) {
+	return c.begin(ctx, sb, func(next *sandbox.Sandbox) {
 		if sb.Phase == sandbox.Suspended {
 			markPaused(next)
 			next.Saved.Memory = memory
@@ -33,7 +34,13 @@ func (c *Control) pause(ctx context.Context, sb *sandbox.Sandbox, memory bool, w
 		next.Phase, next.Suspension = sandbox.Pausing, why
 		next.Pending = sandbox.SavedState{ID: sandbox.NewID(), Memory: memory}
 	}, steps...)
-	return err
+}
+
+// markAtRest ends a pause, whoever asked for it.
+func markAtRest(sb *sandbox.Sandbox) {
+	if sb.Phase, sb.Origin = sandbox.Suspended, (sandbox.Source{}); sb.Suspension == "" {
+		markPaused(sb)
+	}
 }
 
 func markPaused(sb *sandbox.Sandbox) {
@@ -55,8 +62,10 @@ func (c *Control) Connect(ctx context.Context, team, id string, timeout time.Dur
 		return nil, false, err
 	}
 	err = c.change(ctx, ownedBy(team), id, func(ctx context.Context, sb *sandbox.Sandbox) error {
-		if _, resumed = earlierEffect[bool](ctx); sb.Phase == sandbox.Running {
-			connected, err = c.lengthen(ctx, sb, timeout)
+		if _, resumed = earlierEffect[bool](ctx); sb.State() == sandbox.StateRunning {
+			if connected, err = c.awake(ctx, sb); err == nil {
+				connected, err = c.lengthen(ctx, connected, timeout)
+			}
 		} else {
 			resumed = true
 			connected, err = c.resumeFor(ctx, sb, timeout, ResumeOptions{Reboot: reboot})
@@ -73,7 +82,7 @@ func (c *Control) Resume(ctx context.Context, team, id string, timeout time.Dura
 		return nil, err
 	}
 	err = c.change(ctx, ownedBy(team), id, func(ctx context.Context, sb *sandbox.Sandbox) error {
-		if sb.Phase != sandbox.Running {
+		if sb.State() != sandbox.StateRunning {
 			resumed, err = c.resumeFor(ctx, sb, timeout, options)
 			return err
 		}
@@ -96,18 +105,27 @@ func (c *Control) resumeFor(ctx context.Context, sb *sandbox.Sandbox, timeout ti
 	if sb.Phase == sandbox.Paused {
 		admit = store.AdmitRunning(team, 1)
 	}
+	origin := sandbox.Source{State: sb.Saved.ID, Reboot: options.Reboot || !sb.Saved.Memory}
+	node, placed, err := c.placeSaved(ctx, sb, origin)
+	if err != nil {
+		return nil, err
+	}
 	return c.begin(ctx, sb, func(next *sandbox.Sandbox) {
-		next.Phase, next.Run = sandbox.Resuming, sb.Run+1
-		next.Origin = sandbox.Source{State: sb.Saved.ID, Reboot: options.Reboot || !sb.Saved.Memory}
+		next.Phase, next.Origin = sandbox.Resuming, origin
+		nextRun(next, node)
 		if sb.Phase == sandbox.Paused {
 			next.Deadline = capped(team, sb, sb.StartedAt.Add(timeout))
 		} else if wanted := capped(team, sb, store.Now().Add(timeout)); wanted.After(sb.Deadline) {
 			next.Deadline = wanted
 		}
+		if sb.Phase == sandbox.Suspended && origin.Reboot {
+			// A new start tells every instance that the old processes are gone.
+			next.StartedAt = store.Now()
+		}
 		if options.AutoPause != nil && *options.AutoPause != sb.Lifecycle.AutoPause {
 			next.Lifecycle = sandbox.Lifecycle{AutoPause: *options.AutoPause}
 		}
-	}, admit, noteEffect(ctx, true))
+	}, admit, placed, noteEffect(ctx, true))
 }
 
 // awake returns the sandbox running, and refuses one that its user paused.

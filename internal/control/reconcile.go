@@ -4,182 +4,234 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"hutch/internal/gen/nodev1"
 	"hutch/internal/sandbox"
+	"hutch/internal/store"
 )
 
 // reconcileInterval paces the rounds that nothing prompts, and so all retries.
 const reconcileInterval = 5 * time.Second
 
-// watchNode prompts a round whenever the node has news.
-func (c *Control) watchNode() {
-	var version int64
-	for c.alive.Err() == nil {
-		list, err := c.node.List(c.alive, &nodev1.ListRequest{AfterVersion: version})
-		if err == nil {
-			version = list.GetVersion()
-			c.reconcileSoon.raise()
-			continue
-		}
-		select {
-		case <-time.After(reconcileInterval):
-		case <-c.alive.Done():
-		}
+// keepInOrder reconciles a node's sandboxes for as long as the peer lasts.
+func (c *Control) keepInOrder(p *peer) {
+	if !sleepUntil(p.alive, c.opened) || !sleepUntil(p.alive, p.asked) {
+		return
 	}
-}
-
-func (c *Control) keepReconciling() {
 	// No round waits for the one before, so a long pause holds up nothing else.
-	var rounds errgroup.Group
-	defer rounds.Wait() //nolint:errcheck // Its tasks log their own failures.
-	for {
-		select {
-		case <-c.reconcileSoon:
-		case <-time.After(reconcileInterval):
-		case <-c.alive.Done():
-			return
-		}
-		c.logFailure("cannot compare the sandboxes with their records", c.reconcile(c.alive, &rounds))
+	var rounds tasks
+	defer rounds.Wait()
+	if p.client != nil {
+		rounds.Go(p.watch)
+	}
+	for p.reconcileSoon.await(p.alive, reconcileInterval) {
+		c.logFailure("cannot compare the sandboxes with their records", c.reconcile(p.alive, p, &rounds), "node", p.id)
 	}
 }
 
-// A finding is what a round saw of one sandbox.
+// watch prompts a round whenever the node has news.
+func (p *peer) watch() {
+	var version int64
+	for p.alive.Err() == nil {
+		if list, err := p.client.List(p.alive, &nodev1.ListRequest{AfterVersion: version}); err == nil {
+			version = list.GetVersion()
+			p.reconcileSoon.raise()
+		} else {
+			p.askSoon.raise()
+			sleep(p.alive, statusInterval)
+		}
+	}
+}
+
+// tasks runs at most one task of each kind for a sandbox.
+type tasks struct {
+	sync.WaitGroup
+	underWay sync.Map
+}
+
+func (t *tasks) start(kind, id string, task func()) {
+	key := [2]string{kind, id}
+	if _, taken := t.underWay.LoadOrStore(key, true); !taken {
+		t.Go(func() {
+			defer t.underWay.Delete(key)
+			task()
+		})
+	}
+}
+
+// A finding is what a round saw of one sandbox on one node.
 type finding struct {
 	// record was read before the runs were listed. If it still stands afterwards,
-	// it stood while they were listed. It is nil if the sandbox was not active.
-	record *sandbox.Sandbox
-	// own is the run that the record names, and others are the sandbox's other runs.
+	// it stood while they were listed. It is zero if the sandbox was not active there.
+	record store.Brief
+	// listed says that the node answered, and lost that it is lost.
+	listed, lost bool
+	// own is the run that the record names, and strays are the sandbox's other runs.
 	own    *nodev1.RunStatus
-	others []*nodev1.Run
+	strays []*nodev1.Run
 }
 
-// reconcile compares the records with the node and with memory, and starts a task
-// in the group for each sandbox that needs something done.
-func (c *Control) reconcile(ctx context.Context, tasks *errgroup.Group) error {
-	published := c.publishedVersions()
-	findings, err := c.survey(ctx)
+// pressed is the number of the run if its node wants it paused, and otherwise zero.
+func (f finding) pressed() int64 {
+	if f.own.GetWantsPause() {
+		return f.record.Run
+	}
+	return 0
+}
+
+// reconcile compares the records with a node and with memory, and starts a task for
+// each sandbox that needs something done.
+func (c *Control) reconcile(ctx context.Context, p *peer, tasks *tasks) error {
+	published := c.publishedOn(p.id)
+	records, err := c.store.ActiveBriefs(ctx, p.id)
 	if err != nil {
 		return err
 	}
+	view := p.look()
+	var list *nodev1.ListResponse
+	if view.answers() {
+		list, err = p.client.List(ctx, &nodev1.ListRequest{})
+	}
+	nothing := finding{listed: view.answers() && err == nil, lost: view.Lost()}
+	findings := collate(nothing, records, list.GetRuns())
 	for id := range published {
 		if _, ok := findings[id]; !ok {
-			findings[id] = finding{}
+			findings[id] = nothing
 		}
 	}
 	for id, f := range findings {
-		if c.isInOrder(f, published[id]) {
-			continue
-		}
-		if _, waiting := c.tending.LoadOrStore(id, true); !waiting {
-			tasks.Go(func() error {
-				defer c.tending.Delete(id)
-				c.tend(ctx, id, f)
-				return nil
+		doDuty := func() { tasks.start("duty", id, func() { c.doDuty(id, f.pressed()) }) }
+		if sb := published[id]; !c.isInOrder(f, sb) {
+			tasks.start("tend", id, func() {
+				c.tend(ctx, p, id, f)
+				doDuty()
 			})
+		} else if c.dutyTo(sb, f.pressed()) != noDuty {
+			doDuty()
 		}
 	}
-	return nil
+	if nothing.lost && nothing.listed && len(list.GetRuns()) == 0 {
+		slog.InfoContext(ctx, "a lost node is back, and has nothing left of its old runs", "node", p.id)
+		return errors.Join(c.store.RegainNode(ctx, p.id), c.loadNodes(ctx))
+	}
+	return err
 }
 
-func (c *Control) survey(ctx context.Context) (map[string]finding, error) {
-	records, err := c.store.ActiveSandboxes(ctx, c.nodeID)
-	if err != nil {
-		return nil, err
-	}
-	list, err := c.node.List(ctx, &nodev1.ListRequest{})
-	if err != nil {
-		return nil, err
-	}
+func collate(nothing finding, records []store.Brief, runs []*nodev1.RunStatus) map[string]finding {
 	findings := make(map[string]finding, len(records))
-	for _, sb := range records {
-		findings[sb.ID] = finding{record: sb}
+	for _, record := range records {
+		f := nothing
+		f.record = record
+		findings[record.ID] = f
 	}
-	for _, status := range list.GetRuns() {
+	for _, status := range runs {
 		run := status.GetRun()
-		f := findings[run.GetSandboxId()]
-		if f.record != nil && f.record.Run == run.GetNumber() && f.record.Phase != sandbox.Suspended {
+		f, ok := findings[run.GetSandboxId()]
+		if !ok {
+			f = nothing
+		}
+		if ok && !f.lost && f.record.Run == run.GetNumber() && !f.record.Phase.AtRest() {
 			f.own = status
 		} else {
-			f.others = append(f.others, run)
+			f.strays = append(f.strays, run)
 		}
 		findings[run.GetSandboxId()] = f
 	}
-	return findings, nil
+	return findings
 }
 
-func (c *Control) isInOrder(f finding, publishedVersion int64) bool {
-	switch sb := f.record; {
-	case sb == nil:
-		return false
-	case !sb.Phase.Settled():
-		return c.isLocked(sb.ID)
-	case sb.Version != publishedVersion, isOverdue(sb), len(f.others) > 0:
+// isInOrder takes the sandbox's record as it is in memory, if it is.
+func (c *Control) isInOrder(f finding, sb *sandbox.Sandbox) bool {
+	switch {
+	case sb == nil || sb.Version != f.record.Version || len(f.strays) > 0:
 		return false
 	case sb.Phase == sandbox.Suspended:
 		return true
+	case f.lost:
+		return false
+	case !sb.Phase.Settled():
+		return c.isLocked(sb.ID) || c.seemsAlive(sb.Owner) || !f.listed && sb.Owner != c.instance
+	case !f.listed:
+		return true
+	case sb.Hidden && sb.Owner != c.instance && !c.seemsAlive(sb.Owner):
+		return false
 	default:
-		return f.own != nil && !f.own.GetFrozen() && !f.own.GetWantsPause() && !f.own.GetNeedsPolicy()
+		return f.own != nil && !f.own.GetFrozen() && !f.own.GetUnconfirmed() && !f.own.GetNeedsPolicy()
 	}
 }
 
 // tend acts on a finding, which may by now be out of date.
-func (c *Control) tend(ctx context.Context, id string, f finding) {
-	err := c.locked(ctx, everything, id, func(ctx context.Context, sb *sandbox.Sandbox) error {
-		if sb.Hidden && sb.Owner != c.instance {
-			// The build that it served ended with its server.
-			return c.kill(ctx, sb)
+func (c *Control) tend(ctx context.Context, p *peer, id string, f finding) {
+	if p.tending.take(ctx) != nil {
+		return
+	}
+	defer p.tending.give()
+	var current *sandbox.Sandbox
+	err := c.attempt(ctx, everything, id, func(ctx context.Context, sb *sandbox.Sandbox) error {
+		if current = sb; sb.NodeID != p.id || sb.Phase.AtRest() {
+			return nil
 		}
-		sb, err := c.settled(ctx, sb)
-		if err != nil {
+		return c.tendRecord(ctx, sb, f)
+	})
+	c.logUntended(id, err)
+	if current == nil && !errors.Is(err, sandbox.ErrNotFound) {
+		return
+	}
+	// The record was read after the list, and never goes back to a run that it has left.
+	for _, run := range f.strays {
+		if current == nil || current.NodeID != p.id || current.Run != run.GetNumber() || current.Phase.AtRest() {
+			_, err := p.client.Stop(ctx, &nodev1.StopRequest{Run: run})
+			c.logUntended(id, err)
+		}
+	}
+	if f.lost && len(f.strays) > 0 && err == nil {
+		p.reconcileSoon.raise()
+	}
+}
+
+// tendRecord puts in order a sandbox that may have a run on the finding's node.
+func (c *Control) tendRecord(ctx context.Context, sb *sandbox.Sandbox, f finding) error {
+	if f.lost {
+		return c.writeOff(ctx, sb)
+	}
+	if !f.listed {
+		if !sb.Phase.Settled() && sb.Owner == c.instance {
+			// Another instance may still reach the node.
+			_, err := c.commit(ctx, sb, func(next *sandbox.Sandbox) { next.Owner = "" })
 			return err
 		}
-		for _, run := range f.others {
-			if sb.Phase != sandbox.Running || run.GetNumber() != sb.Run {
-				err = errors.Join(err, c.stopRun(ctx, run))
-			}
-		}
-		if sb.Phase == sandbox.Running && f.record != nil && f.record.Version == sb.Version {
-			return errors.Join(err, c.tendRun(ctx, sb, f.own))
-		}
-		return errors.Join(err, c.expire(ctx, sb))
-	})
-	if errors.Is(err, sandbox.ErrNotFound) {
-		// An id is never used again, so nothing can claim these runs.
-		err = nil
-		for _, run := range f.others {
-			err = errors.Join(err, c.stopRun(ctx, run))
-		}
+		return nil
 	}
-	c.logFailure("cannot put a sandbox in order", err, "sandbox", id)
-}
-
-// tendRun acts on the status of a Running sandbox's run, which is nil if it has none.
-func (c *Control) tendRun(ctx context.Context, sb *sandbox.Sandbox, status *nodev1.RunStatus) (err error) {
-	if status == nil {
-		slog.WarnContext(ctx, "a running sandbox was lost", "sandbox", sb.ID)
-		_, err = c.lose(ctx, sb)
+	if sb.Hidden && sb.Owner != c.instance {
+		// The build that it served ended with its server.
+		if alive, err := c.isAlive(ctx, sb.Owner); err != nil || alive {
+			return err
+		}
+		return c.kill(ctx, sb)
+	}
+	sb, err := c.settled(ctx, sb)
+	if err != nil || sb.Phase != sandbox.Running || sb.Version != f.record.Version {
 		return err
 	}
-	if status.GetNeedsPolicy() {
+	if f.own == nil {
+		_, err = c.lose(ctx, sb, runVanished)
+		return err
+	}
+	if f.own.GetNeedsPolicy() {
 		err = c.restorePolicy(ctx, sb)
 	}
-	if status.GetFrozen() {
-		_, thawErr := c.node.Thaw(ctx, &nodev1.ThawRequest{Run: runOf(sb)})
-		err = errors.Join(err, thawErr)
+	if f.own.GetFrozen() || f.own.GetUnconfirmed() {
+		err = errors.Join(err, c.thaw(ctx, sb))
 	}
-	if status.GetWantsPause() && !sb.Hidden && !isOverdue(sb) {
-		return errors.Join(err, c.pauseUnasked(ctx, sb, true, sandbox.ForPressure))
-	}
-	return errors.Join(err, c.expire(ctx, sb))
+	return err
 }
 
-// attend is change for work that no caller waits for.
-func (c *Control) attend(ctx context.Context, id string, act action) {
-	if err := c.change(ctx, everything, id, act); !errors.Is(err, sandbox.ErrNotFound) {
+// logUntended reports a failure of background work on a sandbox, unless someone
+// else has got there first.
+func (c *Control) logUntended(id string, err error) {
+	if !errors.Is(err, sandbox.ErrNotFound) && !isStale(err) {
 		c.logFailure("cannot put a sandbox in order", err, "sandbox", id)
 	}
 }

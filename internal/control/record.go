@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -30,8 +31,23 @@ func everything(*sandbox.Sandbox) bool    { return true }
 
 type action func(context.Context, *sandbox.Sandbox) error
 
-// locked runs act on the current record of a sandbox, in any phase, under its lock.
+// isStale reports whether another instance has changed a record, or is changing it.
+func isStale(err error) bool { return errors.Is(err, store.ErrStale) }
+
+// locked is attempt, repeated for as long as another instance gets in the way.
 func (c *Control) locked(ctx context.Context, sees audience, id string, act action) error {
+	for pace := backoff(0); ; {
+		if err := c.attempt(ctx, sees, id, act); !isStale(err) {
+			return err
+		}
+		if !pace.sleep(ctx) {
+			return stillBusy(id)
+		}
+	}
+}
+
+// attempt runs act on the current record of a sandbox, in any phase, under its lock.
+func (c *Control) attempt(ctx context.Context, sees audience, id string, act action) error {
 	unlock, err := c.lock(ctx, id)
 	if err != nil {
 		return err
@@ -72,7 +88,7 @@ func (c *Control) commit(ctx context.Context, sb *sandbox.Sandbox, edit func(*sa
 	next.Version++
 	next.Owner = c.instance
 	edit(&next)
-	if err := c.store.Apply(ctx, append(steps, store.Swap(&next))...); err != nil {
+	if err := c.apply(ctx, append(steps, store.Swap(&next))...); err != nil {
 		return sb, err
 	}
 	var err error
@@ -84,10 +100,19 @@ func (c *Control) commit(ctx context.Context, sb *sandbox.Sandbox, edit func(*sa
 	return &next, err
 }
 
-// mustOutlivePowerLoss picks the changes whose loss would roll a resumed sandbox
-// back to its saved state, or give a saved one the wrong deadline.
+// apply learns from a choice of node that turns out to be stale.
+func (c *Control) apply(ctx context.Context, steps ...store.Step) error {
+	err := c.store.Apply(ctx, steps...)
+	if errors.Is(err, store.ErrMisplaced) {
+		return cmp.Or(c.loadNodes(ctx), err)
+	}
+	return err
+}
+
+// mustOutlivePowerLoss picks the changes whose loss would roll a running sandbox
+// back to a saved state, or give a saved one the wrong deadline.
 func mustOutlivePowerLoss(from, to sandbox.Phase) bool {
-	return from == sandbox.Resuming && to == sandbox.Running || from == sandbox.Suspended && to.Settled()
+	return (from == sandbox.Resuming || from == sandbox.Pausing) && to == sandbox.Running || from == sandbox.Suspended && to.Settled()
 }
 
 // remove deletes a record, together with the given steps.

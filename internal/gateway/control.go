@@ -43,3 +43,7 @@ func (c controlled) Running() []Route {
 func (c controlled) Usage(ctx context.Context, s *sandbox.Sandbox, since time.Time) ([]*nodev1.Sample, error) {
 	return c.control.Metrics(ctx, s.TeamID, s.ID, since, time.Time{})
 }
+
+func (c controlled) JustStarted(ctx context.Context) ([]string, error) {
+	return c.control.JustStarted(ctx)
+}

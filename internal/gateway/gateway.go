@@ -35,6 +35,8 @@ type Sandboxes interface {
 	Route(ctx context.Context, id string, mayWake func(*sandbox.Sandbox) error) (Route, error)
 	// Running lists the sandboxes that run now, from memory.
 	Running() []Route
+	// JustStarted gives the ids of those that Running may not know of yet.
+	JustStarted(ctx context.Context) ([]string, error)
 	// Usage gives a sandbox's samples from a time on, oldest first.
 	Usage(ctx context.Context, s *sandbox.Sandbox, since time.Time) ([]*nodev1.Sample, error)
 }

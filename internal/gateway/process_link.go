@@ -100,7 +100,7 @@ func blamesLink(err error) bool {
 }
 
 func beingSaved(s *sandbox.Sandbox) bool {
-	return s.Phase == sandbox.Copying || s.Phase == sandbox.Pausing
+	return s.Phase == sandbox.Copying || s.Phase == sandbox.Pausing || s.Moving()
 }
 
 // letRun waits until the guest has had that long to run. A guest stands still

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
@@ -95,10 +96,16 @@ func (g *Gateway) findSigner(r *http.Request) (string, error) {
 			return id, nil
 		}
 	}
+	started, err := g.sandboxes.JustStarted(r.Context())
+	for _, id := range started {
+		if signed.signedWith(g.master.Token(auth.SandboxAccess, id)) {
+			return id, nil
+		}
+	}
 	if limited || !misses.Allow() {
 		return "", tooMany
 	}
-	return "", errBadSignature
+	return "", cmp.Or(err, errBadSignature)
 }
 
 const (

@@ -21,6 +21,9 @@ func (n *Node) Checkpoint(_ context.Context, req *nodev1.CheckpointRequest) (*no
 	if missing == nil {
 		r.transition.Lock()
 		defer r.transition.Unlock()
+		if err := r.inTurn(req.GetRun(), nil); err != nil {
+			return nil, err
+		}
 	}
 	state, err := n.blobs.State(blob.States, req.GetState())
 	if errors.Is(err, fs.ErrNotExist) {
@@ -80,6 +83,10 @@ func (n *Node) Thaw(_ context.Context, req *nodev1.ThawRequest) (*nodev1.ThawRes
 	}
 	r.transition.Lock()
 	defer r.transition.Unlock()
+	if err := r.inTurn(req.GetRun(), nil); err != nil {
+		return nil, err
+	}
+	r.lease.Store(0)
 	return &nodev1.ThawResponse{}, coded(r.thaw())
 }
 

@@ -67,6 +67,8 @@ type Node struct {
 	priming singleflight.Group
 	// starting is the memory that guests being launched are about to take.
 	starting atomic.Int64
+	// asked is when control last asked for the status.
+	asked atomic.Pointer[time.Time]
 
 	// alive ends when Close begins, and work counts what Close waits for.
 	alive context.Context
@@ -108,6 +110,8 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 	n.work.Go(n.fillPools)
 	n.work.Go(n.sampleUsage)
 	n.work.Go(n.relievePressure)
+	n.asked.Store(new(time.Now()))
+	n.work.Go(func() { n.every(time.Second, n.endLapsedRuns) })
 	return n, nil
 }
 

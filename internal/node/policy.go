@@ -17,7 +17,7 @@ func (n *Node) SetPolicy(_ context.Context, req *nodev1.SetPolicyRequest) (*node
 	if err != nil {
 		return nil, err
 	}
-	if err := n.applyPolicy(r, r.guest, req.GetPolicy()); err != nil {
+	if err := r.inTurn(req.GetRun(), func() error { return n.applyPolicy(r, r.guest, req.GetPolicy()) }); err != nil {
 		return nil, coded(err)
 	}
 	r.needsPolicy.Store(false)

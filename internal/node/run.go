@@ -34,6 +34,11 @@ type run struct {
 	frozen      atomic.Bool
 	wantsPause  atomic.Bool
 	needsPolicy atomic.Bool
+	// lease is how long the run may outlast control's silence, and zero once it is confirmed.
+	lease atomic.Int64
+	// fence is held to check and raise version, and to change the policy.
+	fence   sync.Mutex
+	version int64
 	// trustsRules is set once the guest is known to trust its policy's authority.
 	trustsRules atomic.Bool
 	// lastSample and sampled belong to sampleUsage.
@@ -95,6 +100,7 @@ func (n *Node) beginRun(req *nodev1.StartRequest) (*run, error) {
 		return nil, errStopped
 	}
 	r := newRun(id, number)
+	r.lease.Store(int64(req.GetLease().AsDuration()))
 	n.runs[id] = r
 	n.work.Go(func() {
 		r.guest, r.err = n.startGuest(r, req)
@@ -287,12 +293,7 @@ func (n *Node) List(ctx context.Context, req *nodev1.ListRequest) (*nodev1.ListR
 	defer n.mu.Unlock()
 	list := &nodev1.ListResponse{Version: n.version}
 	for _, r := range n.runs {
-		list.Runs = append(list.Runs, &nodev1.RunStatus{
-			Run:         &nodev1.Run{SandboxId: r.id, Number: r.number},
-			Frozen:      r.frozen.Load(),
-			WantsPause:  r.wantsPause.Load(),
-			NeedsPolicy: r.needsPolicy.Load(),
-		})
+		list.Runs = append(list.Runs, r.status())
 	}
 	return list, nil
 }

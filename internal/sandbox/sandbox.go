@@ -6,6 +6,7 @@ package sandbox
 
 import (
 	"maps"
+	"slices"
 	"time"
 )
 
@@ -39,6 +40,12 @@ const (
 	StatePaused  State = "paused"
 )
 
+// Serving reports whether the sandbox's run is one that requests may go to.
+func (p Phase) Serving() bool { return p == Running || p == Copying || p == Configuring }
+
+// AtRest reports whether the sandbox is known to have no run.
+func (p Phase) AtRest() bool { return p == Paused || p == Suspended }
+
 // State is empty for a sandbox that users see not yet or no longer.
 func (p Phase) State() State {
 	switch p {
@@ -58,6 +65,8 @@ type Suspension string
 const (
 	ForPressure Suspension = "pressure"
 	ForShutdown Suspension = "shutdown"
+	// ForMove is on the way to another node. Users see the sandbox as running throughout.
+	ForMove Suspension = "move"
 )
 
 // Sandbox is the record of one sandbox. Values are shared, so never change one
@@ -82,6 +91,8 @@ type Sandbox struct {
 	// NodeID and Run name its latest start.
 	NodeID string
 	Run    int64
+	// FormerNodes are the last few that it ran on before, which hold its earlier log.
+	FormerNodes []string
 	// Origin is what the run starts from, while Starting or Resuming.
 	Origin Source
 	// Saved is the state of its last pause. It stays until a newer one is durable.
@@ -91,12 +102,24 @@ type Sandbox struct {
 	Suspension Suspension
 	// Version rises with every change, each of which is a compare-and-swap on it.
 	Version int64
-	// Owner is the server instance that made the last change.
+	// Owner is the server instance that made the last change, and is empty if that
+	// one has left the transition to others.
 	Owner string
 }
 
 // State is what users are told of the sandbox's phase.
-func (s *Sandbox) State() State { return s.Phase.State() }
+func (s *Sandbox) State() State {
+	if s.Moving() {
+		return StateRunning
+	}
+	return s.Phase.State()
+}
+
+// Moving reports whether the sandbox is on its way to another node.
+func (s *Sandbox) Moving() bool { return s.Suspension == ForMove && s.Phase != Killing }
+
+// Nodes are all that may hold some of its log, the latest last.
+func (s *Sandbox) Nodes() []string { return append(slices.Clone(s.FormerNodes), s.NodeID) }
 
 // EndAt is a running sandbox's deadline, or when a paused one was paused.
 func (s *Sandbox) EndAt() time.Time {

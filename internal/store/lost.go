@@ -7,24 +7,42 @@ import (
 	"hutch/internal/sandbox"
 )
 
-// NoteLoss remembers whose a lost sandbox was, so that they can read its log.
-func NoteLoss(sb *sandbox.Sandbox) Step {
-	return statement(`INSERT INTO lost_sandboxes (id, team_id, node_id, lost_at) VALUES ($1, $2, $3, $4)`,
-		sb.ID, sb.TeamID, sb.NodeID, micros(Now()))
+const selectLosses = `SELECT id, nodes, cause, snapshot, lost_at FROM lost_sandboxes `
+
+func scanLoss(row scanner) (*sandbox.Loss, error) {
+	var l sandbox.Loss
+	return &l, row.Scan(&l.SandboxID, jsonAt(&l.Nodes), &l.Cause, &l.Snapshot, timeAt(&l.At))
 }
 
-// LostOn gives the node on which a team's sandbox was lost.
-func (s *Store) LostOn(ctx context.Context, team, id string) (string, error) {
-	node, err := scanString(s.row(ctx, `SELECT node_id FROM lost_sandboxes WHERE id = $1 AND team_id = $2`, id, team))
-	return node, explain(err, sandbox.ErrNotFound, "%w", sandbox.NotFound(id))
+// NoteLoss remembers why a sandbox was lost, and makes its saved state a snapshot.
+func NoteLoss(sb *sandbox.Sandbox, cause string) Step {
+	return func(ctx context.Context, tx queries) error {
+		var kept string
+		if sb.Saved.ID != "" {
+			var snapshot sandbox.Snapshot
+			if err := AddSnapshot(sb, sb.Saved.ID, sandbox.Ref{}, &snapshot)(ctx, tx); err != nil {
+				return err
+			}
+			kept = snapshot.ID()
+		}
+		_, err := tx.exec(ctx, `INSERT INTO lost_sandboxes (id, team_id, nodes, cause, snapshot, lost_at) VALUES ($1, $2, $3, $4, $5, $6)`,
+			sb.ID, sb.TeamID, asJSON{sb.Nodes()}, cause, kept, micros(Now()))
+		return err
+	}
 }
 
-// LostBefore lists the sandboxes that a node lost before a time.
-func (s *Store) LostBefore(ctx context.Context, node string, before time.Time) ([]string, error) {
-	return all(ctx, s, scanString, `SELECT id FROM lost_sandboxes WHERE node_id = $1 AND lost_at < $2`, node, micros(before))
+// Loss finds the loss of a team's sandbox.
+func (s *Store) Loss(ctx context.Context, team, id string) (*sandbox.Loss, error) {
+	loss, err := scanLoss(s.row(ctx, selectLosses+`WHERE id = $1 AND team_id = $2`, id, team))
+	return loss, explain(err, sandbox.ErrNotFound, "%w", sandbox.NotFound(id))
 }
 
-// ForgetLoss undoes NoteLoss.
+// LossesBefore lists the losses that came before a time.
+func (s *Store) LossesBefore(ctx context.Context, before time.Time) ([]*sandbox.Loss, error) {
+	return all(ctx, s, scanLoss, selectLosses+`WHERE lost_at < $1`, micros(before))
+}
+
+// ForgetLoss removes the record of a loss.
 func ForgetLoss(id string) Step {
 	return statement(`DELETE FROM lost_sandboxes WHERE id = $1`, id)
 }

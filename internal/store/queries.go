@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"modernc.org/sqlite"
@@ -26,10 +27,20 @@ type queries struct {
 		QueryContext(context.Context, string, ...any) (*sql.Rows, error)
 		QueryRowContext(context.Context, string, ...any) *sql.Row
 	}
+	// patience, unless zero, bounds the wait for a server that may be cut off.
+	patience time.Duration
+}
+
+func (q queries) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
+	if q.patience == 0 {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, q.patience)
 }
 
 // reader is a *Store or a transaction's queries.
 type reader interface {
+	bounded(ctx context.Context) (context.Context, context.CancelFunc)
 	rows(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 }
 
@@ -48,12 +59,19 @@ func (q queries) exec(ctx context.Context, query string, args ...any) (int64, er
 
 // row's Scan gives sandbox.ErrNotFound if there is none.
 func (q queries) row(ctx context.Context, query string, args ...any) scanner {
-	return oneRow{q.conn.QueryRowContext(ctx, query, portable(args)...)}
+	ctx, done := q.bounded(ctx)
+	return oneRow{q.conn.QueryRowContext(ctx, query, portable(args)...), done}
 }
 
-type oneRow struct{ row *sql.Row }
+type oneRow struct {
+	row  *sql.Row
+	done context.CancelFunc
+}
 
-func (r oneRow) Scan(dest ...any) error { return classify(r.row.Scan(dest...)) }
+func (r oneRow) Scan(dest ...any) error {
+	defer r.done()
+	return classify(r.row.Scan(dest...))
+}
 
 func (q queries) rows(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
 	return q.conn.QueryContext(ctx, query, portable(args)...)
@@ -61,6 +79,8 @@ func (q queries) rows(ctx context.Context, query string, args ...any) (*sql.Rows
 
 // all scans every row. Its result is never nil.
 func all[T any](ctx context.Context, q reader, scan func(scanner) (T, error), query string, args ...any) ([]T, error) {
+	ctx, done := q.bounded(ctx)
+	defer done()
 	rows, err := q.rows(ctx, query, args...)
 	if err != nil {
 		return nil, classify(err)

@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"time"
+
+	"hutch/internal/sandbox"
 )
 
 // Request is the record of a request that came with an idempotency key.
@@ -10,7 +12,7 @@ type Request struct {
 	TeamID      string
 	Key         string
 	Fingerprint string
-	// Owner is the server instance that is carrying it out.
+	// Owner names the attempt that is carrying it out, if any.
 	Owner string
 	// Effect is what NoteEffect noted, as JSON, and empty until then.
 	Effect string
@@ -33,19 +35,30 @@ func (s *Store) BeginRequest(ctx context.Context, r *Request, after time.Time) (
 		})
 }
 
-// UpdateRequest replaces the record of a request that owner is carrying out, or
-// gives ErrStale.
-func UpdateRequest(r *Request, owner string) Step {
-	return func(ctx context.Context, tx queries) error {
-		return swapped(tx.exec(ctx, `UPDATE requests SET owner = $4, effect = $5, status = $6, body = $7
-			WHERE team_id = $1 AND name = $2 AND owner = $3`, r.TeamID, r.Key, owner, r.Owner, r.Effect, r.Status, r.Body))
-	}
+// ClaimRequest gives an unanswered request to another owner, if it is still r.Owner's.
+func ClaimRequest(r *Request, owner string) Step {
+	return statement(`UPDATE requests SET owner = $4 WHERE team_id = $1 AND name = $2 AND owner = $3 AND status = 0`,
+		r.TeamID, r.Key, r.Owner, owner)
 }
 
-// NoteEffect belongs in the transaction by which a request takes effect. It reads
-// the effect only when it is applied, so an earlier step may fill that in.
+// AnswerRequest keeps a request's reply, if it is still r.Owner's.
+func AnswerRequest(r *Request) Step {
+	return statement(`UPDATE requests SET status = $4, body = $5 WHERE team_id = $1 AND name = $2 AND owner = $3`,
+		r.TeamID, r.Key, r.Owner, r.Status, r.Body)
+}
+
+// NoteEffect belongs in the transaction by which a request takes effect, and fails
+// that if the request has passed to another owner. It reads the effect only when
+// it is applied, so an earlier step may fill that in.
 func NoteEffect(r *Request, effect any) Step {
-	return statement(`UPDATE requests SET effect = $3 WHERE team_id = $1 AND name = $2`, r.TeamID, r.Key, asJSON{effect})
+	return func(ctx context.Context, tx queries) error {
+		changed, err := tx.exec(ctx, `UPDATE requests SET effect = $4 WHERE team_id = $1 AND name = $2 AND owner = $3`,
+			r.TeamID, r.Key, r.Owner, asJSON{effect})
+		if err == nil && changed == 0 {
+			return sandbox.ErrKeyInProgress
+		}
+		return err
+	}
 }
 
 // UndoEffect lets the unanswered request that had this effect be carried out anew.
@@ -53,9 +66,16 @@ func UndoEffect(team string, effect any) Step {
 	return statement(`UPDATE requests SET effect = '' WHERE team_id = $1 AND effect = $2 AND status = 0`, team, asJSON{effect})
 }
 
-// AbandonRequest frees a request's key, unless the request has had an effect.
+// AbandonRequest frees a request's key or, if the request has had an effect,
+// leaves it without an owner.
 func AbandonRequest(r *Request) Step {
-	return statement(`DELETE FROM requests WHERE team_id = $1 AND name = $2 AND owner = $3 AND effect = ''`, r.TeamID, r.Key, r.Owner)
+	return func(ctx context.Context, tx queries) error {
+		_, err := tx.exec(ctx, `DELETE FROM requests WHERE team_id = $1 AND name = $2 AND owner = $3 AND effect = ''`, r.TeamID, r.Key, r.Owner)
+		if err != nil {
+			return err
+		}
+		return ClaimRequest(r, "")(ctx, tx)
+	}
 }
 
 // ExpireRequests frees the keys that were first used before a time.

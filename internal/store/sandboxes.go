@@ -19,7 +19,7 @@ var ErrStale = sandbox.Errorf(sandbox.ErrConflict, "the sandbox was changed by a
 // numbered by its place in the two lists.
 const (
 	fixedColumns    = `id, team_id, template_id, hidden`
-	changingColumns = `version, owner, phase, suspension, node_id, run, started_at, deadline, paused_at,
+	changingColumns = `version, owner, phase, suspension, node_id, former_nodes, run, started_at, deadline, paused_at,
 		origin_image, origin_state, origin_reboot, saved_state, saved_memory, pending_state, pending_memory, listed_as, spec`
 	selectSandboxes = `SELECT ` + fixedColumns + `, ` + changingColumns + ` FROM sandboxes `
 )
@@ -30,7 +30,8 @@ func changingValues(sb *sandbox.Sandbox) []any {
 		listedAs = ""
 	}
 	return []any{
-		sb.Version, sb.Owner, sb.Phase, sb.Suspension, sb.NodeID, sb.Run, micros(sb.StartedAt), micros(sb.Deadline), micros(sb.PausedAt),
+		sb.Version, sb.Owner, sb.Phase, sb.Suspension, sb.NodeID, asJSON{sb.FormerNodes}, sb.Run,
+		micros(sb.StartedAt), micros(sb.Deadline), micros(sb.PausedAt),
 		sb.Origin.Image, orNull(sb.Origin.State), sb.Origin.Reboot, orNull(sb.Saved.ID), sb.Saved.Memory,
 		orNull(sb.Pending.ID), sb.Pending.Memory, listedAs, asJSON{sb.Spec},
 	}
@@ -39,7 +40,8 @@ func changingValues(sb *sandbox.Sandbox) []any {
 func scanSandbox(row scanner) (*sandbox.Sandbox, error) {
 	var sb sandbox.Sandbox
 	return &sb, row.Scan(&sb.ID, &sb.TeamID, textAt(&sb.TemplateID), &sb.Hidden,
-		&sb.Version, &sb.Owner, &sb.Phase, &sb.Suspension, &sb.NodeID, &sb.Run, timeAt(&sb.StartedAt), timeAt(&sb.Deadline), timeAt(&sb.PausedAt),
+		&sb.Version, &sb.Owner, &sb.Phase, &sb.Suspension, &sb.NodeID, jsonAt(&sb.FormerNodes), &sb.Run,
+		timeAt(&sb.StartedAt), timeAt(&sb.Deadline), timeAt(&sb.PausedAt),
 		&sb.Origin.Image, textAt(&sb.Origin.State), &sb.Origin.Reboot, textAt(&sb.Saved.ID), &sb.Saved.Memory,
 		textAt(&sb.Pending.ID), &sb.Pending.Memory, new(string), jsonAt(&sb.Spec))
 }
@@ -48,7 +50,7 @@ func scanSandbox(row scanner) (*sandbox.Sandbox, error) {
 func Insert(sb *sandbox.Sandbox) Step {
 	return func(ctx context.Context, tx queries) error {
 		_, err := tx.exec(ctx, `INSERT INTO sandboxes (`+fixedColumns+`, `+changingColumns+`)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22)`,
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23)`,
 			append([]any{sb.ID, sb.TeamID, orNull(sb.TemplateID), sb.Hidden}, changingValues(sb)...)...)
 		for key, value := range sb.Metadata {
 			if err == nil {
@@ -77,13 +79,13 @@ func label(team, key, value string) string {
 func Swap(next *sandbox.Sandbox) Step {
 	return func(ctx context.Context, tx queries) error {
 		if next.Pending.ID != "" {
-			_, err := tx.exec(ctx, `INSERT INTO states (id, node_id) VALUES ($1, $2) ON CONFLICT DO NOTHING`, next.Pending.ID, next.NodeID)
+			_, err := tx.exec(ctx, `INSERT INTO states (id) VALUES ($1) ON CONFLICT DO NOTHING`, next.Pending.ID)
 			if err != nil {
 				return err
 			}
 		}
 		return swapped(tx.exec(ctx, `UPDATE sandboxes SET (`+changingColumns+`) =
-			($3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20) WHERE id = $1 AND version = $2`,
+			($3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21) WHERE id = $1 AND version = $2`,
 			append([]any{next.ID, next.Version - 1}, changingValues(next)...)...))
 	}
 }
@@ -114,6 +116,31 @@ func (s *Store) Sandbox(ctx context.Context, id string) (*sandbox.Sandbox, error
 // ActiveSandboxes lists a node's sandboxes that are not Paused.
 func (s *Store) ActiveSandboxes(ctx context.Context, node string) ([]*sandbox.Sandbox, error) {
 	return all(ctx, s, scanSandbox, selectSandboxes+`WHERE node_id = $1 AND phase <> 'paused'`, node)
+}
+
+// SandboxesInUse lists a team's sandboxes that are not Paused.
+func (s *Store) SandboxesInUse(ctx context.Context, team string) ([]*sandbox.Sandbox, error) {
+	return all(ctx, s, scanSandbox, selectSandboxes+`WHERE team_id = $1 AND phase <> 'paused'`, team)
+}
+
+// Brief is the part of a sandbox's record that says whether anything has changed.
+type Brief struct {
+	ID           string
+	Version, Run int64
+	Phase        sandbox.Phase
+}
+
+// ActiveBriefs is ActiveSandboxes in brief.
+func (s *Store) ActiveBriefs(ctx context.Context, node string) ([]Brief, error) {
+	return all(ctx, s, func(row scanner) (b Brief, err error) {
+		err = row.Scan(&b.ID, &b.Version, &b.Run, &b.Phase)
+		return b, err
+	}, `SELECT id, version, run, phase FROM sandboxes WHERE node_id = $1 AND phase <> 'paused'`, node)
+}
+
+// StartedSince gives the ids of all teams' running sandboxes that started after a time.
+func (s *Store) StartedSince(ctx context.Context, since time.Time) ([]string, error) {
+	return all(ctx, s, scanString, `SELECT id FROM sandboxes WHERE listed_as = 'running' AND started_at > $1`, micros(since))
 }
 
 // Sandboxes lists what a team sees of its sandboxes, by their start.

@@ -14,14 +14,27 @@ const unusedState = `NOT EXISTS (SELECT 1 FROM sandboxes WHERE saved_state = sta
 	AND NOT EXISTS (SELECT 1 FROM builds WHERE state_id = states.id)
 	AND NOT EXISTS (SELECT 1 FROM holds WHERE state_id = states.id)`
 
-// States lists the states that a node was asked to save and may still need.
-func (s *Store) States(ctx context.Context, node string) ([]string, error) {
-	return all(ctx, s, scanString, `SELECT id FROM states WHERE node_id = $1`, node)
+// States lists the states that were asked for and may still be needed.
+func (s *Store) States(ctx context.Context) ([]string, error) {
+	return all(ctx, s, scanString, `SELECT id FROM states`)
 }
 
-// UnusedStates lists a node's states that nothing refers to.
-func (s *Store) UnusedStates(ctx context.Context, node string) ([]string, error) {
-	return all(ctx, s, scanString, `SELECT id FROM states WHERE node_id = $1 AND `+unusedState, node)
+// UnusedStates lists the states that nothing refers to.
+func (s *Store) UnusedStates(ctx context.Context) ([]string, error) {
+	return all(ctx, s, scanString, `SELECT id FROM states WHERE `+unusedState)
+}
+
+// NeedCPU notes the CPU level that restoring a state's memory needs.
+func NeedCPU(state, level string) Step {
+	if level == "" {
+		return nil
+	}
+	return statement(`UPDATE states SET cpu_level = $2 WHERE id = $1`, state, level)
+}
+
+// NeededCPU gives what NeedCPU noted, if anything.
+func (s *Store) NeededCPU(ctx context.Context, state string) (string, error) {
+	return scanString(s.row(ctx, `SELECT COALESCE(max(cpu_level), '') FROM states WHERE id = $1`, state))
 }
 
 // DropState removes the record of a state if nothing refers to it, after which

@@ -18,6 +18,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"time"
 
 	_ "github.com/jackc/pgx/v5/stdlib" // the "pgx" driver
 	"github.com/pressly/goose/v3"
@@ -29,7 +30,11 @@ import (
 //go:embed migrations/*.sql
 var migrations embed.FS
 
-const maxConnections = 16
+const (
+	maxConnections = 16
+	// postgresPatience turns a silent server into a failure that callers can report.
+	postgresPatience = 15 * time.Second
+)
 
 // Store is safe for concurrent use. Its embedded queries are for reading.
 type Store struct {
@@ -56,13 +61,14 @@ func Open(ctx context.Context, dir, databaseURL string) (*Store, error) {
 		s.db, err = openSQLite(path)
 	} else {
 		s.db, err = sql.Open("pgx", databaseURL)
+		s.patience = postgresPatience
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open the database: %w", err)
 	}
 	s.db.SetMaxOpenConns(maxConnections)
 	s.db.SetMaxIdleConns(maxConnections)
-	s.queries = queries{s.db}
+	s.conn = s.db
 	if err = s.migrate(ctx); err == nil {
 		err = s.pair(ctx, dir)
 	}
@@ -141,7 +147,11 @@ func (s *Store) pair(ctx context.Context, dir string) error {
 func (s *Store) Close() error { return s.db.Close() }
 
 // Ping fails if the database cannot be reached.
-func (s *Store) Ping(ctx context.Context) error { return classify(s.db.PingContext(ctx)) }
+func (s *Store) Ping(ctx context.Context) error {
+	ctx, done := s.bounded(ctx)
+	defer done()
+	return classify(s.db.PingContext(ctx))
+}
 
 // A Step is one part of a transaction.
 type Step func(context.Context, queries) error
@@ -153,6 +163,8 @@ func (s *Store) Apply(ctx context.Context, steps ...Step) error {
 		s.writer.Lock()
 		defer s.writer.Unlock()
 	}
+	ctx, done := s.bounded(ctx)
+	defer done()
 	tx, err := s.db.BeginTx(ctx, nil)
 	if err != nil {
 		return classify(err)
@@ -162,7 +174,7 @@ func (s *Store) Apply(ctx context.Context, steps ...Step) error {
 		if step == nil {
 			continue
 		}
-		if err := step(ctx, queries{tx}); err != nil {
+		if err := step(ctx, queries{conn: tx}); err != nil {
 			return err
 		}
 	}
@@ -198,6 +210,8 @@ func (s *Store) write(ctx context.Context, run func(tx queries) error) error {
 
 // exec runs one durable statement and counts the rows that it changed.
 func (s *Store) exec(ctx context.Context, query string, args ...any) (changed int64, err error) {
+	ctx, done := s.bounded(ctx)
+	defer done()
 	err = s.write(ctx, func(tx queries) error {
 		changed, err = tx.exec(ctx, query, args...)
 		return err

@@ -35,16 +35,27 @@ CREATE TABLE secrets (
     UNIQUE (team_id, name)
 );
 
+-- No foreign key names a node: a paused sandbox outlives the one that it ran on.
 CREATE TABLE nodes (
     id         TEXT PRIMARY KEY,
+    address    TEXT NOT NULL,
+    draining   BOOLEAN NOT NULL,
+    lost_at    BIGINT NOT NULL,
     created_at BIGINT NOT NULL
+);
+
+-- The control instances that are taken to be alive.
+CREATE TABLE instances (
+    id           TEXT PRIMARY KEY,
+    beat         BIGINT NOT NULL,
+    silent_nodes TEXT NOT NULL
 );
 
 -- Whatever needs a saved state has a foreign key to it, so that the database
 -- itself refuses to drop one that is in use.
 CREATE TABLE states (
-    id      TEXT PRIMARY KEY,
-    node_id TEXT NOT NULL REFERENCES nodes
+    id        TEXT PRIMARY KEY,
+    cpu_level TEXT NOT NULL DEFAULT ''
 );
 
 CREATE TABLE holds (
@@ -98,7 +109,8 @@ CREATE TABLE sandboxes (
     owner          TEXT NOT NULL,
     phase          TEXT NOT NULL,
     suspension     TEXT NOT NULL,
-    node_id        TEXT NOT NULL REFERENCES nodes,
+    node_id        TEXT NOT NULL,
+    former_nodes   TEXT NOT NULL,
     run            BIGINT NOT NULL,
     started_at     BIGINT NOT NULL,
     deadline       BIGINT NOT NULL,
@@ -117,7 +129,9 @@ CREATE TABLE sandboxes (
 CREATE INDEX sandboxes_by_start ON sandboxes (team_id, started_at, id);
 CREATE INDEX sandboxes_by_listing ON sandboxes (team_id, listed_as, started_at, id);
 CREATE INDEX sandboxes_by_template ON sandboxes (template_id);
-CREATE INDEX sandboxes_active ON sandboxes (node_id, team_id) WHERE phase <> 'paused';
+CREATE INDEX sandboxes_active ON sandboxes (node_id) WHERE phase <> 'paused';
+CREATE INDEX sandboxes_active_by_team ON sandboxes (team_id) WHERE phase <> 'paused';
+CREATE INDEX sandboxes_running ON sandboxes (started_at) WHERE listed_as = 'running';
 CREATE INDEX sandboxes_by_origin ON sandboxes (origin_state) WHERE origin_state IS NOT NULL;
 CREATE INDEX sandboxes_by_saved ON sandboxes (saved_state) WHERE saved_state IS NOT NULL;
 CREATE INDEX sandboxes_by_pending ON sandboxes (pending_state) WHERE pending_state IS NOT NULL;
@@ -131,10 +145,12 @@ CREATE TABLE labels (
 CREATE INDEX labels_by_label ON labels (label, sandbox_id);
 
 CREATE TABLE lost_sandboxes (
-    id      TEXT PRIMARY KEY,
-    team_id TEXT NOT NULL,
-    node_id TEXT NOT NULL REFERENCES nodes,
-    lost_at BIGINT NOT NULL
+    id       TEXT PRIMARY KEY,
+    team_id  TEXT NOT NULL,
+    nodes    TEXT NOT NULL,
+    cause    TEXT NOT NULL,
+    snapshot TEXT NOT NULL,
+    lost_at  BIGINT NOT NULL
 );
 
 CREATE TABLE volumes (
@@ -143,6 +159,8 @@ CREATE TABLE volumes (
     name       TEXT NOT NULL,
     node_id    TEXT NOT NULL REFERENCES nodes,
     created_at BIGINT NOT NULL,
+    -- The node, or the storage that nodes share, that holds it. Empty until its first use.
+    home       TEXT NOT NULL DEFAULT '',
     UNIQUE (team_id, name)
 );
 

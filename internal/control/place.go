@@ -1,0 +1,234 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"hutch/internal/gen/nodev1"
+	"hutch/internal/sandbox"
+	"hutch/internal/store"
+)
+
+const (
+	// startingMemory is what a new run is taken to need, until its node's next status.
+	startingMemory = 64 << 20
+	// cacheBonus is the share of free memory that having the source at hand is worth.
+	cacheBonus = 0.25
+	// probePatience bounds the wait for a node that is about to be trusted with a saved state.
+	probePatience = 2 * time.Second
+)
+
+// needs is what a run asks of a node.
+type needs struct {
+	source sandbox.Source
+	// cpuLevel and volumeHome are empty if any will do.
+	cpuLevel, volumeHome string
+	// near is a node that has the source at hand, whatever its last status said.
+	near string
+	// not are nodes to pass over.
+	not []string
+	// lastResort allows a node that an operator is draining.
+	lastResort bool
+}
+
+// needsOf works out what a start of a sandbox from a source needs.
+func (c *Control) needsOf(ctx context.Context, sb *sandbox.Sandbox, source sandbox.Source) (n needs, err error) {
+	n = needs{source: source, near: sb.NodeID, lastResort: sb.Moving()}
+	if source.State != "" && !source.Reboot {
+		if n.cpuLevel, err = c.store.NeededCPU(ctx, source.State); err != nil {
+			return n, err
+		}
+	}
+	for _, m := range sb.Mounts {
+		home, err := c.store.VolumeHome(ctx, m.VolumeID)
+		if err != nil {
+			return n, err
+		}
+		if home != "" && n.volumeHome != "" && home != n.volumeHome {
+			return n, sandbox.Errorf(sandbox.ErrInvalid, "the volumes are on different nodes, %q and %q, so no sandbox can mount both", n.volumeHome, home)
+		}
+		n.volumeHome = cmp.Or(n.volumeHome, home)
+	}
+	return n, nil
+}
+
+// needsOfCopy works out what restoring a running sandbox's memory would need.
+func (c *Control) needsOfCopy(ctx context.Context, sb *sandbox.Sandbox) (needs, error) {
+	n, err := c.needsOf(ctx, sb, sandbox.Source{})
+	if p := c.knownPeer(sb.NodeID); p != nil {
+		if levels := p.look().status.GetCpuLevels(); len(levels) > 0 {
+			n.cpuLevel = levels[0]
+		}
+	}
+	return n, err
+}
+
+func (v nodeView) volumeHome() string { return cmp.Or(v.status.GetVolumeStore(), v.ID) }
+
+// objection says why a node cannot take a run. Later ones are the more telling.
+func (n needs) objection(v nodeView) objection {
+	switch {
+	case !v.usable() || slices.Contains(n.not, v.ID):
+		return isAway
+	case n.volumeHome != "" && v.volumeHome() != n.volumeHome:
+		return lacksVolume
+	case n.cpuLevel != "" && !slices.Contains(v.status.GetCpuLevels(), n.cpuLevel):
+		return lacksCPU
+	case v.status.GetLeaving() || v.Draining && !n.lastResort:
+		return isDraining
+	default:
+		return noObjection
+	}
+}
+
+type objection int
+
+const (
+	isAway objection = iota
+	lacksVolume
+	lacksCPU
+	isDraining
+	noObjection
+)
+
+func (n needs) refusal(o objection) error {
+	why := "none answers"
+	switch o {
+	case lacksVolume:
+		why = "its volumes are on " + n.volumeHome + ", which does not answer"
+	case lacksCPU:
+		why = "its memory was saved on a CPU of the level " + n.cpuLevel + ", and no node that answers has that"
+	case isDraining:
+		why = "those that could are being drained"
+	}
+	return sandbox.Errorf(sandbox.ErrUnavailable, "no node can take the sandbox: %s", why)
+}
+
+// merit ranks the nodes that can take a run. One that seems full still ranks, last:
+// it alone knows what it can free, and what to say if that is too little.
+func (n needs) merit(v nodeView) float64 {
+	free := v.status.GetMemoryFree() - v.promised
+	merit := float64(free) / float64(max(v.status.GetMemoryTotal(), startingMemory))
+	switch {
+	case v.Draining:
+		return merit - 4
+	case free < startingMemory || v.status.GetDiskFree() <= 0:
+		return merit - 2
+	case v.ID == n.near || v.cached[cmp.Or(n.source.State, n.source.Image)]:
+		return merit + cacheBonus
+	default:
+		return merit
+	}
+}
+
+// best finds the node for a run.
+func (c *Control) best(n needs) (best *peer, _ error) {
+	var highest float64
+	nearest := isAway
+	for _, p := range c.allPeers() {
+		v := p.look()
+		o := n.objection(v)
+		if nearest = max(nearest, o); o != noObjection {
+			continue
+		}
+		if merit := n.merit(v); best == nil || merit > highest {
+			best, highest = p, merit
+		}
+	}
+	if best == nil {
+		return nil, n.refusal(nearest)
+	}
+	return best, nil
+}
+
+// place chooses the node for a run. The step belongs with the record that names it.
+func (c *Control) place(n needs, mounts []sandbox.Mount) (node string, _ store.Step, _ error) {
+	p, err := c.best(n)
+	if err != nil {
+		return "", nil, err
+	}
+	_, v := p.update(func(v *nodeView) { v.promised += startingMemory })
+	return p.id, store.Place(v.Node, v.volumeHome(), mounts), nil
+}
+
+// placeSaved is place for a sandbox that has something to lose. It first makes sure
+// of the node, since a start that goes unanswered holds the sandbox until the node
+// is back or lost.
+func (c *Control) placeSaved(ctx context.Context, sb *sandbox.Sandbox, source sandbox.Source) (string, store.Step, error) {
+	n, err := c.needsOf(ctx, sb, source)
+	if err != nil {
+		return "", nil, err
+	}
+	for {
+		node, step, err := c.place(n, sb.Mounts)
+		if err != nil || c.alone() {
+			return node, step, err
+		}
+		if p := c.knownPeer(node); p != nil {
+			if _, err := p.find(ctx, runOf(sb), probePatience); err == nil || isMissing(err) {
+				return node, step, nil
+			}
+			p.askSoon.raise()
+		}
+		n.not = append(n.not, node)
+	}
+}
+
+// maxFormerNodes bounds how far back a sandbox's log is looked for.
+const maxFormerNodes = 8
+
+// nextRun makes a record name a new run, on the given node.
+func nextRun(sb *sandbox.Sandbox, node string) {
+	former := slices.DeleteFunc(sb.Nodes(), func(id string) bool { return id == node })
+	sb.FormerNodes = former[max(0, len(former)-maxFormerNodes):]
+	sb.NodeID = node
+	sb.Run++
+}
+
+// AnyNode gives the way to the node that has the most room.
+func (c *Control) AnyNode() (Node, error) {
+	p, err := c.best(needs{lastResort: true})
+	if err != nil {
+		return nil, sandbox.Errorf(sandbox.ErrUnavailable, "no node answers")
+	}
+	return p.client, nil
+}
+
+// VolumeNode gives the way to a node that holds a volume, and gives a new volume its home.
+func (c *Control) VolumeNode(ctx context.Context, volume string) (Node, error) {
+	for {
+		home, err := c.store.VolumeHome(ctx, volume)
+		if err != nil {
+			return nil, err
+		}
+		p, err := c.best(needs{volumeHome: home, lastResort: true})
+		if err != nil {
+			return nil, sandbox.Errorf(sandbox.ErrUnavailable, "no node that holds the volume answers")
+		}
+		if home == "" {
+			err = c.store.Apply(ctx, store.HouseVolume(volume, p.look().volumeHome()))
+		}
+		if !errors.Is(err, store.ErrMisplaced) {
+			return p.client, err
+		}
+	}
+}
+
+// Warm returns once a create from the build would be quick. Unless lasting, it
+// stays so only while creates come.
+func (c *Control) Warm(ctx context.Context, build *sandbox.Build, lasting bool) error {
+	n, err := c.needsOf(ctx, &sandbox.Sandbox{}, build.Source)
+	if err != nil {
+		return err
+	}
+	n.lastResort = true
+	p, err := c.best(n)
+	if err != nil {
+		return err
+	}
+	_, err = p.client.Warm(ctx, &nodev1.WarmRequest{Source: sourceOf(build.Source, build.Resources), Once: !lasting})
+	return nodeError("the template could not be started", err)
+}

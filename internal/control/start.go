@@ -1,0 +1,111 @@
+package control
+
+import (
+	"context"
+	"errors"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"hutch/internal/gen/nodev1"
+	"hutch/internal/sandbox"
+	"hutch/internal/store"
+)
+
+// maxRefusals is how many full nodes one start tries.
+const maxRefusals = 4
+
+func (c *Control) finishStart(ctx context.Context, sb *sandbox.Sandbox) (*sandbox.Sandbox, error) {
+	policy, err := c.policy(ctx, sb)
+	if err != nil {
+		return c.abandonStart(ctx, sb, err)
+	}
+	return c.start(ctx, sb, policy, false)
+}
+
+// start carries out Starting or Resuming, on another node if the recorded one is full.
+func (c *Control) start(ctx context.Context, sb *sandbox.Sandbox, policy *nodev1.Policy, pooled bool) (*sandbox.Sandbox, error) {
+	var refused []string
+	for {
+		node, err := c.Reach(ctx, sb.NodeID)
+		if err != nil {
+			return c.abandonStart(ctx, sb, err)
+		}
+		request := startRequest(sb, policy)
+		request.Shared = pooled
+		if sb.Phase == sandbox.Resuming && !c.alone() {
+			request.Lease = durationpb.New(c.config.LostAfter / 2)
+		}
+		_, err = node.Start(ctx, request)
+		if err == nil {
+			return c.confirmStart(ctx, sb, request.Lease != nil)
+		}
+		c.prompt(sb.NodeID)
+		if refused = append(refused, sb.NodeID); connect.CodeOf(err) == connect.CodeResourceExhausted && len(refused) < maxRefusals {
+			var moved bool
+			if sb, moved = c.tryElsewhere(ctx, sb, refused); moved {
+				continue
+			}
+		}
+		if isMissing(err) {
+			return c.abandonStart(ctx, sb, sandbox.Errorf(sandbox.ErrDamaged, "the sandbox could not be started: %s", reason(err)))
+		}
+		return c.abandonStart(ctx, sb, nodeError("the sandbox could not be started", err))
+	}
+}
+
+// tryElsewhere records a run on another node, in place of one that was refused.
+func (c *Control) tryElsewhere(ctx context.Context, sb *sandbox.Sandbox, refused []string) (_ *sandbox.Sandbox, moved bool) {
+	n, err := c.needsOf(ctx, sb, sb.Origin)
+	if err != nil {
+		return sb, false
+	}
+	n.not = refused
+	node, step, err := c.place(n, sb.Mounts)
+	if err != nil {
+		return sb, false
+	}
+	next, err := c.commit(ctx, sb, func(next *sandbox.Sandbox) { nextRun(next, node) }, step)
+	if err == nil {
+		// This bars the late Start of an instance that was taken for dead.
+		c.logUntended(sb.ID, c.stopRun(ctx, sb))
+	}
+	return next, err == nil
+}
+
+func (c *Control) confirmStart(ctx context.Context, sb *sandbox.Sandbox, leased bool) (*sandbox.Sandbox, error) {
+	switch {
+	case sb.Phase == sandbox.Starting:
+		c.note(ctx, sb, "info", "The sandbox started.")
+	case sb.Origin.Reboot:
+		c.note(ctx, sb, "info", "The sandbox rebooted on its saved files.")
+	default:
+		c.note(ctx, sb, "info", "The sandbox resumed.")
+	}
+	next, err := c.commit(ctx, sb, func(next *sandbox.Sandbox) {
+		if sb.Suspension == "" {
+			next.StartedAt = store.Now()
+			next.Deadline = next.StartedAt.Add(sb.Deadline.Sub(sb.StartedAt))
+		}
+		next.Phase, next.Origin, next.Suspension = sandbox.Running, sandbox.Source{}, ""
+	})
+	if isStale(err) || err == nil && leased && c.thaw(ctx, next) != nil {
+		c.prompt(sb.NodeID)
+	}
+	return next, err
+}
+
+// abandonStart stops the run, because a Start that failed to answer may have worked.
+func (c *Control) abandonStart(ctx context.Context, sb *sandbox.Sandbox, cause error) (_ *sandbox.Sandbox, err error) {
+	if sb.Phase == sandbox.Starting {
+		sb, err = c.begin(ctx, sb, func(next *sandbox.Sandbox) { next.Phase = sandbox.Killing }, undoCreate(sb))
+	} else {
+		c.note(ctx, sb, "error", "The sandbox stays paused: %v", cause)
+		sb, err = c.begin(ctx, sb, func(next *sandbox.Sandbox) { next.Phase = sandbox.Stopping })
+	}
+	if errors.Is(err, sandbox.ErrUnavailable) {
+		// The reconciler does the rest, and the cause is what the caller needs.
+		err = nil
+	}
+	return sb, errors.Join(cause, err)
+}
