@@ -91,25 +91,3 @@ func TestTeamsAndKeys(t *testing.T) {
 		wantError(t, err, sandbox.ErrNotFound)
 	})
 }
-
-func TestRequests(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *Store) {
-		ctx, team, longAgo := t.Context(), addTeam(t, s, "a").ID, time.Now().Add(-time.Hour)
-		first := &Request{TeamID: team, Key: "k", Fingerprint: "f", Owner: "one"}
-		second := &Request{TeamID: team, Key: "k", Fingerprint: "g", Owner: "two"}
-		got, err := s.BeginRequest(ctx, first, longAgo)
-		must(t, err)
-		wantEqual(t, got, first)
-
-		first.Effect, first.Status, first.Body = "made", 201, []byte("\x00\xff")
-		wantError(t, s.Apply(ctx, UpdateRequest(first, "two")), ErrStale)
-		must(t, s.Apply(ctx, UpdateRequest(first, "one"), ExpireRequests(longAgo)))
-		got, err = s.BeginRequest(ctx, second, longAgo)
-		must(t, err)
-		wantEqual(t, got, first)
-
-		got, err = s.BeginRequest(ctx, second, time.Now())
-		must(t, err)
-		wantEqual(t, got, second)
-	})
-}

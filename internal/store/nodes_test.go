@@ -1,0 +1,64 @@
+package store
+
+import (
+	"testing"
+	"time"
+
+	"hutch/internal/sandbox"
+)
+
+func TestLostNodeTakesNoRunUntilItsOldOnesAreGone(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *Store) {
+		ctx, team := t.Context(), addTeam(t, s, "a")
+		must(t, s.AddNode(ctx, "n", "old"))
+		must(t, s.SetDraining(ctx, "n", true))
+		must(t, s.AddNode(ctx, "n", "new"))
+		node := sandbox.Node{ID: "n", Address: "new", Draining: true}
+		nodes, err := s.Nodes(ctx)
+		must(t, err)
+		wantEqual(t, nodes, []sandbox.Node{node})
+		wantError(t, s.Apply(ctx, Place(sandbox.Node{ID: "n"}, "n", nil)), ErrMisplaced)
+		wantError(t, s.SetDraining(ctx, "m", true), sandbox.ErrNotFound)
+
+		running := addSandbox(t, s, team, sandbox.Running)
+		addSandbox(t, s, team, sandbox.Paused)
+		runs, err := s.RunsByNode(ctx)
+		must(t, err)
+		wantEqual(t, runs, map[string]int{"n": 1})
+		must(t, s.LoseNode(ctx, "n"))
+		must(t, s.RegainNode(ctx, "n"))
+		must(t, s.Apply(ctx, ExpireNodes(time.Now())))
+		wantError(t, s.Apply(ctx, Place(node, "n", nil)), ErrMisplaced)
+
+		must(t, s.Apply(ctx, Delete(running)))
+		must(t, s.RegainNode(ctx, "n"))
+		must(t, s.Apply(ctx, ExpireNodes(time.Now()), Place(node, "n", nil)))
+		must(t, s.LoseNode(ctx, "n"))
+		must(t, s.Apply(ctx, ExpireNodes(time.Now().Add(time.Second))))
+		_, err = s.Node(ctx, "n")
+		wantError(t, err, sandbox.ErrNotFound)
+	})
+}
+
+func TestVolumeGetsOneHome(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *Store) {
+		_, err := s.exec(t.Context(), `INSERT INTO volumes (id, team_id, name, created_at) VALUES ('v', $1, 'v', 1)`, addTeam(t, s, "a").ID)
+		must(t, err)
+		wantEqual(t, race(t, 8, ErrMisplaced, func() error { return s.Apply(t.Context(), HouseVolume("v", sandbox.NewID())) }), 1)
+	})
+}
+
+func TestInstanceThatBeatsAgainIsNotBuried(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *Store) {
+		ctx := t.Context()
+		early, late := Instance{ID: "i", Beat: 1}, Instance{ID: "i", Beat: 2, SilentNodes: []string{"n"}}
+		must(t, s.Apply(ctx, Beat(early), Beat(late), Bury(early)))
+		instances, err := s.Instances(ctx)
+		must(t, err)
+		wantEqual(t, instances, []Instance{late})
+		must(t, s.Apply(ctx, Bury(late)))
+		alive, err := s.IsAlive(ctx, "i")
+		must(t, err)
+		wantEqual(t, alive, false)
+	})
+}
