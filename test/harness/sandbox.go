@@ -3,6 +3,8 @@ package harness
 import (
 	"encoding/binary"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"maps"
 	"net/http"
 	"testing"
@@ -72,6 +74,14 @@ func (b *Sandbox) Exec(t testing.TB, script string) (result Result) {
 	must(t, err)
 	stream := b.Envd(t, http.MethodPost, "/process.Process/Start", Frame(0, message),
 		"Content-Type", "application/connect+json").Want(http.StatusOK).Body
+	if result, err = ParseResult(stream); err != nil {
+		t.Fatalf("%s: %v", script, err)
+	}
+	return result
+}
+
+// ParseResult reads the reply to a process's Start.
+func ParseResult(stream []byte) (result Result, _ error) {
 	for len(stream) >= frameHeader {
 		end := frameHeader + binary.BigEndian.Uint32(stream[1:])
 		var frame struct {
@@ -81,20 +91,21 @@ func (b *Sandbox) Exec(t testing.TB, script string) (result Result) {
 				End  *struct{ ExitCode int }
 			}
 		}
-		must(t, json.Unmarshal(stream[frameHeader:end], &frame))
+		if err := json.Unmarshal(stream[frameHeader:end], &frame); err != nil {
+			return result, err
+		}
 		stream = stream[end:]
 		result.Stdout += string(frame.Event.Data.Stdout)
 		result.Stderr += string(frame.Event.Data.Stderr)
 		if frame.Error != nil {
-			t.Fatalf("%s: %s", script, frame.Error)
+			return result, errors.New(string(frame.Error))
 		}
 		if frame.Event.End != nil {
 			result.ExitCode = frame.Event.End.ExitCode
-			return result
+			return result, nil
 		}
 	}
-	t.Fatalf("%s: the stream ended before the process did: %+v", script, result)
-	return result
+	return result, fmt.Errorf("the stream ended before the process did: %+v", result)
 }
 
 const frameHeader = 5
