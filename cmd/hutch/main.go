@@ -18,6 +18,7 @@ type commands struct {
 	Serve serveCommand `cmd:"" help:"Run the server."`
 	Env   envCommand   `cmd:"" help:"Print the variables that point E2B's SDKs and CLI at the server."`
 	Teams teamsCommand `cmd:"" help:"Manage teams and their quotas."`
+	Nodes nodesCommand `cmd:"" help:"List and drain the machines that run sandboxes."`
 	Keys  keysCommand  `cmd:"" help:"Manage API keys."`
 
 	Templates templatesCommand `cmd:"" help:"Manage templates."`

@@ -153,7 +153,7 @@ func (s *server) openNode(ctx context.Context) error {
 }
 
 func (s *server) openControl(ctx context.Context) (err error) {
-	s.control, err = control.Open(ctx, control.Config{Store: s.store, Node: s.node, Volumes: s.node.Volumes(), Policy: s.policies.For})
+	s.control, err = control.Open(ctx, control.Config{Store: s.store, Node: s.node, Policy: s.policies.For})
 	if err != nil {
 		return err
 	}

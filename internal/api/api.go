@@ -54,6 +54,7 @@ func New(config Config) *Server {
 	sandboxesapi.HandlerWithOptions(sandboxes{s}, sandboxesapi.StdHTTPServerOptions{BaseRouter: s.teamRoutes(), ErrorHandlerFunc: badParameter})
 	adminapi.HandlerWithOptions(admin{s.teams}, adminapi.StdHTTPServerOptions{BaseRouter: s.adminRoutes(), ErrorHandlerFunc: badParameter})
 	s.serveVolumes()
+	s.serveNodes()
 	return s
 }
 

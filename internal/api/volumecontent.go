@@ -13,7 +13,6 @@ import (
 
 	"connectrpc.com/connect"
 
-	"hutch/internal/control"
 	"hutch/internal/gen/nodev1"
 	wire "hutch/internal/gen/volumecontentapi"
 )
@@ -26,7 +25,25 @@ const (
 )
 
 // volumeContent implements volumecontentapi.ServerInterface.
-type volumeContent struct{ control *control.Control }
+type volumeContent struct{}
+
+type volumeNodeKey struct{}
+
+// findVolumeNode runs before each handler, which gets the result from nodeOf.
+func (s *Server) findVolumeNode(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		node, err := s.control.VolumeNode(r.Context(), r.PathValue("volumeID"))
+		if err != nil {
+			writeContentError(w, r, err)
+			return
+		}
+		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), volumeNodeKey{}, node)))
+	})
+}
+
+func nodeOf(r *http.Request) nodev1.VolumeServiceClient {
+	return r.Context().Value(volumeNodeKey{}).(nodev1.VolumeServiceClient)
+}
 
 var contentStatuses = map[connect.Code]int{
 	connect.CodeInvalidArgument:   http.StatusBadRequest,
@@ -89,7 +106,7 @@ func newPath(id string, params wire.MakeDirParams) *nodev1.NewPath {
 }
 
 func (h volumeContent) StatPath(w http.ResponseWriter, r *http.Request, id string, params wire.StatPathParams) {
-	entry, err := h.control.VolumeNode(id).StatPath(r.Context(), volumePath(id, params.Path))
+	entry, err := nodeOf(r).StatPath(r.Context(), volumePath(id, params.Path))
 	writeEntry(w, r, http.StatusOK, entry, err)
 }
 
@@ -101,7 +118,7 @@ func (h volumeContent) ChangePath(w http.ResponseWriter, r *http.Request, id str
 	}
 	var entry *nodev1.VolumeEntry
 	if err == nil {
-		entry, err = h.control.VolumeNode(id).ChangePath(r.Context(), &nodev1.ChangePathRequest{
+		entry, err = nodeOf(r).ChangePath(r.Context(), &nodev1.ChangePathRequest{
 			At: volumePath(id, params.Path), Ownership: &nodev1.Ownership{Uid: body.UID, Gid: body.GID, Mode: body.Mode},
 		})
 	}
@@ -109,7 +126,7 @@ func (h volumeContent) ChangePath(w http.ResponseWriter, r *http.Request, id str
 }
 
 func (h volumeContent) RemovePath(w http.ResponseWriter, r *http.Request, id string, params wire.RemovePathParams) {
-	if _, err := h.control.VolumeNode(id).RemovePath(r.Context(), volumePath(id, params.Path)); err != nil {
+	if _, err := nodeOf(r).RemovePath(r.Context(), volumePath(id, params.Path)); err != nil {
 		writeContentError(w, r, err)
 		return
 	}
@@ -117,7 +134,7 @@ func (h volumeContent) RemovePath(w http.ResponseWriter, r *http.Request, id str
 }
 
 func (h volumeContent) ListDir(w http.ResponseWriter, r *http.Request, id string, params wire.ListDirParams) {
-	list, err := h.control.VolumeNode(id).ListDir(r.Context(), &nodev1.ListDirRequest{At: volumePath(id, params.Path), Depth: valueOr(params.Depth, 1)})
+	list, err := nodeOf(r).ListDir(r.Context(), &nodev1.ListDirRequest{At: volumePath(id, params.Path), Depth: valueOr(params.Depth, 1)})
 	if err != nil {
 		writeContentError(w, r, err)
 		return
@@ -126,12 +143,12 @@ func (h volumeContent) ListDir(w http.ResponseWriter, r *http.Request, id string
 }
 
 func (h volumeContent) MakeDir(w http.ResponseWriter, r *http.Request, id string, params wire.MakeDirParams) {
-	entry, err := h.control.VolumeNode(id).MakeDir(r.Context(), newPath(id, params))
+	entry, err := nodeOf(r).MakeDir(r.Context(), newPath(id, params))
 	writeEntry(w, r, http.StatusCreated, entry, err)
 }
 
 func (h volumeContent) ReadFile(w http.ResponseWriter, r *http.Request, id string, params wire.ReadFileParams) {
-	node, request := h.control.VolumeNode(id), &nodev1.ReadFileRequest{At: volumePath(id, params.Path)}
+	node, request := nodeOf(r), &nodev1.ReadFileRequest{At: volumePath(id, params.Path)}
 	piece, err := node.ReadFile(r.Context(), request)
 	if err != nil {
 		writeContentError(w, r, err)
@@ -156,7 +173,7 @@ func (h volumeContent) ReadFile(w http.ResponseWriter, r *http.Request, id strin
 }
 
 func (h volumeContent) WriteFile(w http.ResponseWriter, r *http.Request, id string, params wire.WriteFileParams) {
-	entry, err := uploadToVolume(w, r, h.control.VolumeNode(id), newPath(id, wire.MakeDirParams(params)))
+	entry, err := uploadToVolume(w, r, nodeOf(r), newPath(id, wire.MakeDirParams(params)))
 	if err != nil {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
 		_, _ = io.CopyN(io.Discard, r.Body, maxDiscard)

@@ -14,8 +14,9 @@ type volumes struct{ *Server }
 
 func (s *Server) serveVolumes() {
 	volumesapi.HandlerWithOptions(volumes{s}, volumesapi.StdHTTPServerOptions{BaseRouter: s.teamRoutes(), ErrorHandlerFunc: badParameter})
-	volumecontentapi.HandlerWithOptions(volumeContent{s.control}, volumecontentapi.StdHTTPServerOptions{
-		BaseRouter: s.volumeRoutes(),
+	volumecontentapi.HandlerWithOptions(volumeContent{}, volumecontentapi.StdHTTPServerOptions{
+		BaseRouter:  s.volumeRoutes(),
+		Middlewares: []volumecontentapi.MiddlewareFunc{s.findVolumeNode},
 		ErrorHandlerFunc: func(w http.ResponseWriter, r *http.Request, err error) {
 			writeContentError(w, r, failure(http.StatusBadRequest, "%v", err))
 		},

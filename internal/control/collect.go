@@ -109,6 +109,7 @@ func (c *Control) collect(ctx context.Context) error {
 		c.collectStates(ctx),
 		c.collectImages(ctx),
 		c.collectLogs(ctx),
+		c.collectVolumes(ctx),
 		c.store.Apply(ctx, store.ExpireRequests(now.Add(-requestRetention)), store.ExpireNodes(now.Add(-lossRetention))),
 	)
 }

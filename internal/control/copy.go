@@ -171,7 +171,7 @@ func (c *Control) recordForks(
 	for range count {
 		fork := c.newSandbox(team.ID, source.TemplateID, sandbox.Source{State: state.ID}, spec)
 		var placed store.Step
-		if fork.NodeID, placed, err = c.place(n, fork.Mounts); err != nil {
+		if fork.NodeID, placed, err = c.place(n); err != nil {
 			return nil, unlocks, err
 		}
 		unlock, err := c.lock(ctx, fork.ID)

@@ -15,6 +15,7 @@ import (
 // Node runs the sandboxes of one machine. Its errors are Connect errors.
 type Node interface {
 	nodev1.NodeServiceClient
+	Volumes() nodev1.VolumeServiceClient
 	// Dial connects to a guest's port. It gives not_found if the run is not there,
 	// unavailable while it is frozen, and wraps syscall.ECONNREFUSED if nothing listens.
 	Dial(ctx context.Context, run *nodev1.Run, port int) (net.Conn, error)

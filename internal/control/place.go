@@ -3,7 +3,6 @@ package control
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -47,10 +46,10 @@ func (c *Control) needsOf(ctx context.Context, sb *sandbox.Sandbox, source sandb
 		if err != nil {
 			return n, err
 		}
-		if home != "" && n.volumeHome != "" && home != n.volumeHome {
+		if n.volumeHome != "" && home != n.volumeHome {
 			return n, sandbox.Errorf(sandbox.ErrInvalid, "the volumes are on different nodes, %q and %q, so no sandbox can mount both", n.volumeHome, home)
 		}
-		n.volumeHome = cmp.Or(n.volumeHome, home)
+		n.volumeHome = home
 	}
 	return n, nil
 }
@@ -145,13 +144,13 @@ func (c *Control) best(n needs) (best *peer, _ error) {
 }
 
 // place chooses the node for a run. The step belongs with the record that names it.
-func (c *Control) place(n needs, mounts []sandbox.Mount) (node string, _ store.Step, _ error) {
+func (c *Control) place(n needs) (node string, _ store.Step, _ error) {
 	p, err := c.best(n)
 	if err != nil {
 		return "", nil, err
 	}
 	_, v := p.update(func(v *nodeView) { v.promised += startingMemory })
-	return p.id, store.Place(v.Node, v.volumeHome(), mounts), nil
+	return p.id, store.Place(v.Node), nil
 }
 
 // placeSaved is place for a sandbox that has something to lose. It first makes sure
@@ -163,7 +162,7 @@ func (c *Control) placeSaved(ctx context.Context, sb *sandbox.Sandbox, source sa
 		return "", nil, err
 	}
 	for {
-		node, step, err := c.place(n, sb.Mounts)
+		node, step, err := c.place(n)
 		if err != nil || c.alone() {
 			return node, step, err
 		}
@@ -188,33 +187,15 @@ func nextRun(sb *sandbox.Sandbox, node string) {
 	sb.Run++
 }
 
+var errNoNode = sandbox.Errorf(sandbox.ErrUnavailable, "no node answers")
+
 // AnyNode gives the way to the node that has the most room.
 func (c *Control) AnyNode() (Node, error) {
 	p, err := c.best(needs{lastResort: true})
 	if err != nil {
-		return nil, sandbox.Errorf(sandbox.ErrUnavailable, "no node answers")
+		return nil, errNoNode
 	}
 	return p.client, nil
-}
-
-// VolumeNode gives the way to a node that holds a volume, and gives a new volume its home.
-func (c *Control) VolumeNode(ctx context.Context, volume string) (Node, error) {
-	for {
-		home, err := c.store.VolumeHome(ctx, volume)
-		if err != nil {
-			return nil, err
-		}
-		p, err := c.best(needs{volumeHome: home, lastResort: true})
-		if err != nil {
-			return nil, sandbox.Errorf(sandbox.ErrUnavailable, "no node that holds the volume answers")
-		}
-		if home == "" {
-			err = c.store.Apply(ctx, store.HouseVolume(volume, p.look().volumeHome()))
-		}
-		if !errors.Is(err, store.ErrMisplaced) {
-			return p.client, err
-		}
-	}
 }
 
 // Warm returns once a create from the build would be quick. Unless lasting, it

@@ -61,7 +61,7 @@ func (c *Control) tryElsewhere(ctx context.Context, sb *sandbox.Sandbox, refused
 		return sb, false
 	}
 	n.not = refused
-	node, step, err := c.place(n, sb.Mounts)
+	node, step, err := c.place(n)
 	if err != nil {
 		return sb, false
 	}

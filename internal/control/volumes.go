@@ -20,18 +20,22 @@ func (c *Control) CreateVolume(ctx context.Context, team, name string) (*sandbox
 	}
 	ctx, cancel := detach(ctx)
 	defer cancel()
-	v := &sandbox.Volume{ID: sandbox.NewID(), TeamID: team, Name: name, NodeID: c.nodeID}
+	p, err := c.best(needs{lastResort: true})
+	if err != nil {
+		return nil, errNoNode
+	}
+	v := &sandbox.Volume{ID: sandbox.NewID(), TeamID: team, Name: name, Home: p.look().volumeHome()}
 	if err := c.store.BeginVolume(ctx, v); err != nil {
 		return nil, err
 	}
-	if _, err := c.volumes.CreateVolume(ctx, &nodev1.CreateVolumeRequest{VolumeId: v.ID}); err != nil {
-		c.removeVolumeNow(ctx, v.ID)
+	if _, err := p.client.Volumes().CreateVolume(ctx, &nodev1.CreateVolumeRequest{VolumeId: v.ID}); err != nil {
+		c.removeVolumeNow(ctx, v)
 		return nil, nodeError("the volume could not be made", err)
 	}
 	if err := c.store.FinishVolume(ctx, v); err != nil {
 		// After any other error, the volume may have been recorded all the same.
 		if errors.Is(err, sandbox.ErrInvalid) {
-			c.removeVolumeNow(ctx, v.ID)
+			c.removeVolumeNow(ctx, v)
 		}
 		return nil, err
 	}
@@ -48,8 +52,23 @@ func (c *Control) Volumes(ctx context.Context, team string) ([]*sandbox.Volume, 
 	return c.store.Volumes(ctx, team)
 }
 
-// VolumeNode gives the node that serves a volume's content.
-func (c *Control) VolumeNode(string) nodev1.VolumeServiceClient { return c.volumes }
+// VolumeNode gives a node that serves a volume's content.
+func (c *Control) VolumeNode(ctx context.Context, id string) (nodev1.VolumeServiceClient, error) {
+	home, err := c.store.VolumeHome(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return c.volumesAt(home)
+}
+
+func (c *Control) volumesAt(home string) (nodev1.VolumeServiceClient, error) {
+	for _, p := range c.allPeers() {
+		if v := p.look(); v.answers() && v.volumeHome() == home {
+			return p.client.Volumes(), nil
+		}
+	}
+	return nil, sandbox.Errorf(sandbox.ErrUnavailable, "the volume is on %s, which does not answer", home)
+}
 
 // DeleteVolume deletes a volume and its files, unless a sandbox mounts it.
 func (c *Control) DeleteVolume(ctx context.Context, team, id string) error {
@@ -60,28 +79,32 @@ func (c *Control) DeleteVolume(ctx context.Context, team, id string) error {
 		err = c.store.DeleteVolume(ctx, v)
 	}
 	if err == nil {
-		c.removeVolumeNow(ctx, id)
+		c.removeVolumeNow(ctx, v)
 	}
 	return err
 }
 
 // removeVolumeNow leaves the volume to collectVolumes if it fails.
-func (c *Control) removeVolumeNow(ctx context.Context, id string) {
-	c.logFailure("cannot remove a volume", c.removeVolume(ctx, id), "volume", id)
+func (c *Control) removeVolumeNow(ctx context.Context, v *sandbox.Volume) {
+	c.logFailure("cannot remove a volume", c.removeVolume(ctx, v), "volume", v.ID)
 }
 
-func (c *Control) removeVolume(ctx context.Context, id string) error {
-	if _, err := c.volumes.DeleteVolume(ctx, &nodev1.DeleteVolumeRequest{VolumeId: id}); err != nil {
+func (c *Control) removeVolume(ctx context.Context, v *sandbox.Volume) error {
+	volumes, err := c.volumesAt(v.Home)
+	if err != nil {
 		return err
 	}
-	return c.store.Apply(ctx, store.ForgetStrayVolume(id))
+	if _, err := volumes.DeleteVolume(ctx, &nodev1.DeleteVolumeRequest{VolumeId: v.ID}); err != nil {
+		return err
+	}
+	return c.store.Apply(ctx, store.ForgetStrayVolume(v.ID))
 }
 
 func (c *Control) collectVolumes(ctx context.Context) error {
 	// By then no create is still at work on one.
-	strays, err := c.store.StrayVolumes(ctx, c.nodeID, time.Now().Add(-2*transitionLimit))
-	for _, id := range strays {
-		err = errors.Join(err, c.removeVolume(ctx, id))
+	strays, err := c.store.StrayVolumes(ctx, time.Now().Add(-2*transitionLimit))
+	for _, v := range strays {
+		err = errors.Join(err, c.removeVolume(ctx, v))
 	}
 	return err
 }

@@ -8,8 +8,8 @@ import (
 // Volume is a tree of files that outlives sandboxes, and that they can share.
 type Volume struct {
 	ID, TeamID, Name string
-	// NodeID names the node that made it.
-	NodeID    string
+	// Home names the node, or the storage that nodes share, that holds its files.
+	Home      string
 	CreatedAt time.Time
 }
 

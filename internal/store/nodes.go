@@ -82,38 +82,13 @@ func ExpireNodes(before time.Time) Step {
 }
 
 // Place belongs in the transaction that gives a node a run. It gives ErrMisplaced
-// if the node is no longer as it was read, or a volume has another home by now.
-func Place(node sandbox.Node, home string, mounts []sandbox.Mount) Step {
+// if the node is no longer as it was read.
+func Place(node sandbox.Node) Step {
 	return func(ctx context.Context, tx queries) error {
 		_, err := scanString(tx.row(ctx, `SELECT id FROM nodes WHERE id = $1 AND lost_at = 0 AND draining = $2`, node.ID, node.Draining))
-		for _, m := range mounts {
-			if err == nil {
-				err = HouseVolume(m.VolumeID, home)(ctx, tx)
-			}
-		}
 		if errors.Is(err, sandbox.ErrNotFound) {
 			return ErrMisplaced
 		}
 		return err
 	}
-}
-
-// HouseVolume gives a volume its home, or ErrMisplaced if it has another.
-func HouseVolume(id, home string) Step {
-	return func(ctx context.Context, tx queries) error {
-		if _, err := tx.exec(ctx, `UPDATE volumes SET home = $2 WHERE id = $1 AND home = ''`, id, home); err != nil {
-			return err
-		}
-		current, err := tx.VolumeHome(ctx, id)
-		if err == nil && current != "" && current != home {
-			return ErrMisplaced
-		}
-		return err
-	}
-}
-
-// VolumeHome names the node or the shared storage that holds a volume. It is
-// empty for one that was never used, or is gone.
-func (q queries) VolumeHome(ctx context.Context, id string) (string, error) {
-	return scanString(q.row(ctx, `SELECT COALESCE(max(home), '') FROM volumes WHERE id = $1`, id))
 }

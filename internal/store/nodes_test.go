@@ -17,7 +17,7 @@ func TestLostNodeTakesNoRunUntilItsOldOnesAreGone(t *testing.T) {
 		nodes, err := s.Nodes(ctx)
 		must(t, err)
 		wantEqual(t, nodes, []sandbox.Node{node})
-		wantError(t, s.Apply(ctx, Place(sandbox.Node{ID: "n"}, "n", nil)), ErrMisplaced)
+		wantError(t, s.Apply(ctx, Place(sandbox.Node{ID: "n"})), ErrMisplaced)
 		wantError(t, s.SetDraining(ctx, "m", true), sandbox.ErrNotFound)
 
 		running := addSandbox(t, s, team, sandbox.Running)
@@ -28,23 +28,15 @@ func TestLostNodeTakesNoRunUntilItsOldOnesAreGone(t *testing.T) {
 		must(t, s.LoseNode(ctx, "n"))
 		must(t, s.RegainNode(ctx, "n"))
 		must(t, s.Apply(ctx, ExpireNodes(time.Now())))
-		wantError(t, s.Apply(ctx, Place(node, "n", nil)), ErrMisplaced)
+		wantError(t, s.Apply(ctx, Place(node)), ErrMisplaced)
 
 		must(t, s.Apply(ctx, Delete(running)))
 		must(t, s.RegainNode(ctx, "n"))
-		must(t, s.Apply(ctx, ExpireNodes(time.Now()), Place(node, "n", nil)))
+		must(t, s.Apply(ctx, ExpireNodes(time.Now()), Place(node)))
 		must(t, s.LoseNode(ctx, "n"))
 		must(t, s.Apply(ctx, ExpireNodes(time.Now().Add(time.Second))))
 		_, err = s.Node(ctx, "n")
 		wantError(t, err, sandbox.ErrNotFound)
-	})
-}
-
-func TestVolumeGetsOneHome(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *Store) {
-		_, err := s.exec(t.Context(), `INSERT INTO volumes (id, team_id, name, created_at) VALUES ('v', $1, 'v', 1)`, addTeam(t, s, "a").ID)
-		must(t, err)
-		wantEqual(t, race(t, 8, ErrMisplaced, func() error { return s.Apply(t.Context(), HouseVolume("v", sandbox.NewID())) }), 1)
 	})
 }
 

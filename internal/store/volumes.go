@@ -8,18 +8,18 @@ import (
 	"hutch/internal/sandbox"
 )
 
-const selectVolumes = `SELECT id, team_id, name, node_id, created_at FROM volumes `
+const selectVolumes = `SELECT id, team_id, name, home, created_at FROM volumes `
 
 func scanVolume(row scanner) (*sandbox.Volume, error) {
 	var v sandbox.Volume
-	return &v, row.Scan(&v.ID, &v.TeamID, &v.Name, &v.NodeID, timeAt(&v.CreatedAt))
+	return &v, row.Scan(&v.ID, &v.TeamID, &v.Name, &v.Home, timeAt(&v.CreatedAt))
 }
 
-const insertStrayVolume = `INSERT INTO stray_volumes (id, node_id, since) VALUES ($1, $2, $3)`
+const insertStrayVolume = `INSERT INTO stray_volumes (id, home, since) VALUES ($1, $2, $3)`
 
 // BeginVolume records a volume as stray, before its node makes it.
 func (s *Store) BeginVolume(ctx context.Context, v *sandbox.Volume) error {
-	_, err := s.exec(ctx, insertStrayVolume, v.ID, v.NodeID, micros(Now()))
+	_, err := s.exec(ctx, insertStrayVolume, v.ID, v.Home, micros(Now()))
 	return err
 }
 
@@ -27,8 +27,8 @@ func (s *Store) BeginVolume(ctx context.Context, v *sandbox.Volume) error {
 func (s *Store) FinishVolume(ctx context.Context, v *sandbox.Volume) error {
 	v.CreatedAt = Now()
 	return s.write(ctx, func(tx queries) error {
-		_, err := tx.exec(ctx, `INSERT INTO volumes (id, team_id, name, node_id, created_at) VALUES ($1, $2, $3, $4, $5)`,
-			v.ID, v.TeamID, v.Name, v.NodeID, micros(v.CreatedAt))
+		_, err := tx.exec(ctx, `INSERT INTO volumes (id, team_id, name, home, created_at) VALUES ($1, $2, $3, $4, $5)`,
+			v.ID, v.TeamID, v.Name, v.Home, micros(v.CreatedAt))
 		if errors.Is(err, errDuplicate) {
 			return sandbox.Errorf(sandbox.ErrInvalid, "a volume named %q exists already", v.Name)
 		}
@@ -60,16 +60,25 @@ func (s *Store) DeleteVolume(ctx context.Context, v *sandbox.Volume) error {
 		if err := found(tx.exec(ctx, `DELETE FROM volumes WHERE id = $1`, v.ID)); err != nil {
 			return err
 		}
-		_, err := tx.exec(ctx, insertStrayVolume, v.ID, v.NodeID, 0)
+		_, err := tx.exec(ctx, insertStrayVolume, v.ID, v.Home, 0)
 		return err
 	})
 	return explain(noVolume(err, v.ID), errReference, "volume %q is in use: kill the running and paused sandboxes that mount it", v.Name)
 }
 
-// StrayVolumes lists a node's volumes that were deleted, or begun before a time
-// and never finished.
-func (s *Store) StrayVolumes(ctx context.Context, node string, before time.Time) ([]string, error) {
-	return all(ctx, s, scanString, `SELECT id FROM stray_volumes WHERE node_id = $1 AND since < $2`, node, micros(before))
+// StrayVolumes lists the volumes that were deleted, or begun before a time and
+// never finished. They have only an id and a home.
+func (s *Store) StrayVolumes(ctx context.Context, before time.Time) ([]*sandbox.Volume, error) {
+	return all(ctx, s, func(row scanner) (*sandbox.Volume, error) {
+		var v sandbox.Volume
+		return &v, row.Scan(&v.ID, &v.Home)
+	}, `SELECT id, home FROM stray_volumes WHERE since < $1`, micros(before))
+}
+
+// VolumeHome names the node, or the shared storage, that holds a volume of any team.
+func (s *Store) VolumeHome(ctx context.Context, id string) (string, error) {
+	home, err := scanString(s.row(ctx, `SELECT home FROM volumes WHERE id = $1`, id))
+	return home, noVolume(err, id)
 }
 
 // ForgetStrayVolume is for when its node has removed it.

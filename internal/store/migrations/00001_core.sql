@@ -157,18 +157,17 @@ CREATE TABLE volumes (
     id         TEXT PRIMARY KEY,
     team_id    TEXT NOT NULL REFERENCES teams,
     name       TEXT NOT NULL,
-    node_id    TEXT NOT NULL REFERENCES nodes,
+    -- The node, or the storage that nodes share, that holds its files.
+    home       TEXT NOT NULL,
     created_at BIGINT NOT NULL,
-    -- The node, or the storage that nodes share, that holds it. Empty until its first use.
-    home       TEXT NOT NULL DEFAULT '',
     UNIQUE (team_id, name)
 );
 
 -- Volumes that a node may have though no team does: being made, or deleted.
 CREATE TABLE stray_volumes (
-    id      TEXT PRIMARY KEY,
-    node_id TEXT NOT NULL REFERENCES nodes,
-    since   BIGINT NOT NULL
+    id    TEXT PRIMARY KEY,
+    home  TEXT NOT NULL,
+    since BIGINT NOT NULL
 );
 
 CREATE TABLE mounts (
