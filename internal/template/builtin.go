@@ -30,7 +30,7 @@ type builtin struct {
 	start, ready string
 }
 
-var builtins = []builtin{{name: Base}}
+var builtins = []builtin{{name: Base}, codeInterpreter}
 
 // unsupported are the templates that E2B's SDKs expect and Hutch lacks.
 var unsupported = []string{"desktop", "mcp-gateway"}
