@@ -1,0 +1,3 @@
+from stats import median
+
+assert median([3, 1, 2]) == 2, "odd count"
