@@ -67,8 +67,9 @@ lint-clients: setup-clients
 	git ls-files -z '*.py' ':!test/' | xargs -0r .venv/bin/mypy
 
 # Tests run with no network, so the built-in images are made ahead of them.
+# Each takes minutes of one core.
 images: setup-server build
-	$(AS_ROOT) bin/hutch images
+	echo base code-interpreter-v1 | xargs -n1 -P2 $(AS_ROOT) bin/hutch images
 
 setup-server setup-clients setup-tests: setup-%:
 	@tools/setup $*
