@@ -3,6 +3,8 @@ package gvisor
 import (
 	"os"
 	"slices"
+	"sync/atomic"
+	_ "unsafe" // For go:linkname.
 
 	"gvisor.dev/gvisor/pkg/sentry/control"
 	"gvisor.dev/gvisor/pkg/sentry/control/controlapi"
@@ -20,6 +22,14 @@ var (
 	// Without these, the writable layer is among the memory's files.
 	layerFiles = []string{order.StatePrefix + "manifest", order.StatePrefix + "tree", order.StatePrefix + "disk_index", order.StatePrefix + "disk"}
 )
+
+// typesFingerprint tells gVisor that a state comes from the same program. Hutch
+// knows that from the build's hash, and working it out would take 10 ms a restore.
+//
+//go:linkname typesFingerprint gvisor.dev/gvisor/pkg/state.fingerprint
+var typesFingerprint atomic.Uint64
+
+func init() { typesFingerprint.Store(1) }
 
 func payload(files map[string]int, names []string) (p urpc.FilePayload) {
 	for _, name := range names {
