@@ -6,10 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"sync"
-	"syscall"
 
 	"hutch/internal/engine/order"
 )
@@ -69,62 +66,3 @@ func (g *Guest) Start(ctx context.Context, plan Plan) error {
 	})
 }
 
-func (g *Guest) spawn(plan Plan) error {
-	ids, err := ownIDs()
-	if err != nil {
-		return err
-	}
-	console, err := g.openConsole()
-	if err != nil {
-		return err
-	}
-	defer console.Close()
-	crash, err := os.Create(g.path(crashName))
-	if err != nil {
-		return err
-	}
-	defer crash.Close()
-	orders, err := g.listenForOrders()
-	if err != nil {
-		return err
-	}
-	defer orders.Close()
-
-	cmd := exec.Command(filepath.Join(plan.Build, engineProgram))
-	cmd.Dir, cmd.Stdout, cmd.Stderr = "/", console, crash
-	// gVisor sets the number of processors itself, and keeps no profile.
-	cmd.Env = []string{"GODEBUG=containermaxprocs=0,updatemaxprocs=0,memprofilerate=0"}
-	cmd.ExtraFiles = append(make([]*os.File, order.ListenerFD-3), orders)
-	cmd.SysProcAttr = &syscall.SysProcAttr{
-		// Ctrl-C is for the server, which then saves the guests.
-		Setsid: true,
-		Cloneflags: syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID |
-			syscall.CLONE_NEWIPC | syscall.CLONE_NEWUTS | syscall.CLONE_NEWCGROUP,
-		UidMappings: ids[0], GidMappings: ids[1],
-	}
-	err = plan.InNamespace(func() error { return g.engine.cgroups.start(cmd, g.record.Cgroup) })
-	if g.process = cmd.Process; g.process != nil {
-		g.record.Pid = g.process.Pid
-	}
-	return err
-}
-
-// ownIDs maps each user id, and each group id, that this process knows to itself.
-// Files on volumes then have the same owners for a guest as for the server.
-var ownIDs = sync.OnceValues(func() (maps [2][]syscall.SysProcIDMap, err error) {
-	for i, path := range []string{"/proc/self/uid_map", "/proc/self/gid_map"} {
-		file, err := os.Open(path)
-		if err != nil {
-			return maps, err
-		}
-		defer file.Close()
-		for {
-			var first, outside, count int
-			if _, err := fmt.Fscan(file, &first, &outside, &count); err != nil {
-				break
-			}
-			maps[i] = append(maps[i], syscall.SysProcIDMap{ContainerID: first, HostID: first, Size: count})
-		}
-	}
-	return maps, nil
-})

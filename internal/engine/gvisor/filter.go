@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 
+	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/bpf"
 	"gvisor.dev/gvisor/pkg/seccomp"
 	"gvisor.dev/gvisor/pkg/sentry/platform/systrap"
@@ -31,11 +31,9 @@ func systemCallFilter(ownFiles int) (filter, error) {
 		ControllerFD:   order.ListenerFD,
 		VendorSyscalls: filters.HostVendorSyscalls(),
 	}
-	program, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	path := filepath.Join(filepath.Dir(program), fmt.Sprintf("filter-%.8x", sha256.Sum256(fmt.Append(nil, options.ConfigKey(), options.Vars()))))
+	// No directory of the host may stay open.
+	defer unix.Close(order.BuildFD)
+	path := fmt.Sprintf("/proc/self/fd/%d/filter-%.8x", order.BuildFD, sha256.Sum256(fmt.Append(nil, options.ConfigKey(), options.Vars())))
 	if kept, ok := readFilter(path); ok {
 		return kept, nil
 	}

@@ -53,8 +53,6 @@ func unexported[T any](from any, path ...string) T {
 func (g *guest) kernel() *kernel.Kernel { return unexported[*kernel.Kernel](g.loader, "k") }
 
 func (g *guest) start(r *request) error {
-	// gVisor collects this garbage itself, once the guest is idle.
-	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	debug.SetTraceback("system")
 	cpuid.Initialize()
 	if err := hostarch.CheckHostPageSize(); err != nil {
@@ -112,6 +110,7 @@ func (g *guest) start(r *request) error {
 func (g *guest) run() {
 	g.loader.WaitForStartSignal()
 	if g.loader.Run() == nil {
+		go trimWhenIdle(g.kernel())
 		g.loader.WaitExit()
 	}
 	os.Exit(0)

@@ -14,11 +14,14 @@
 //	engine: Reply with Wants, any number of times, each answered by a Grant
 //	engine: Reply without Wants
 //
-// The engine is handed files and never a directory, so that a guest which took
-// over its kernel could reach nothing else.
+// A grant holds files and never a directory, so that a guest which took over its
+// kernel could reach nothing else.
 package order
 
 import "net/netip"
+
+// BuildFD is the directory of the engine's build, in which it may keep a cache.
+const BuildFD = 3
 
 // ListenerFD is so high that the process is born with a large table of
 // descriptors. Growing it later would wait for the kernel's RCU, some 10 ms.
