@@ -17,9 +17,10 @@ const lockReleaseWait = 10 * time.Second
 
 func (n *Node) openVolumes() (err error) {
 	n.volumes, err = volume.Open(volume.Config{
-		Dir:       cmp.Or(n.config.VolumeDir, filepath.Join(n.config.Dir, "volumes")),
-		MountDir:  filepath.Join(n.config.Dir, "shelves"),
-		SizeBytes: n.config.VolumeBytes,
+		Dir:          cmp.Or(n.config.VolumeDir, filepath.Join(n.config.Dir, "volumes")),
+		MountDir:     filepath.Join(n.config.Dir, "shelves"),
+		SizeBytes:    n.config.VolumeBytes,
+		ReserveBytes: n.config.DiskReserve,
 	})
 	return err
 }

@@ -13,6 +13,8 @@ func failure(code connect.Code, format string, args ...any) error {
 	return connect.NewError(code, fmt.Errorf(format, args...))
 }
 
+var errHostFull = failure(connect.CodeResourceExhausted, "the host's disk is full")
+
 func errNoVolume(id string) error {
 	return failure(connect.CodeNotFound, "volume %q was not found", id)
 }
@@ -22,8 +24,8 @@ func hostError(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
-		return failure(connect.CodeResourceExhausted, "the host's disk is full")
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT), errors.Is(err, errHostFull):
+		return errHostFull
 	}
 	return connect.NewError(connect.CodeInternal, err)
 }

@@ -39,7 +39,10 @@ func (s *Store) WriteFile(_ context.Context, req *nodev1.WriteFileRequest) (*nod
 	if err != nil {
 		return nil, err
 	}
-	if _, err = u.file.Write(req.GetData()); err == nil && !req.GetLast() {
+	if err = s.checkHostRoom(max(req.GetSize(), int64(len(req.GetData())))); err == nil {
+		_, err = u.file.Write(req.GetData())
+	}
+	if err == nil && !req.GetLast() {
 		// The disk works while the next piece arrives. Errors come with the last sync.
 		_ = unix.SyncFileRange(int(u.file.Fd()), 0, 0, unix.SYNC_FILE_RANGE_WRITE)
 		s.keepUpload(u)

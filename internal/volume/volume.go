@@ -22,6 +22,8 @@ import (
 	"regexp"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"hutch/internal/gen/nodev1"
 )
 
@@ -47,6 +49,8 @@ type Config struct {
 	MountDir string
 	// SizeBytes is the size of a new volume.
 	SizeBytes int64
+	// ReserveBytes of Dir's disk are not for new volumes or uploads.
+	ReserveBytes int64
 }
 
 // Store is safe for concurrent use.
@@ -115,6 +119,9 @@ func (s *Store) CreateVolume(ctx context.Context, req *nodev1.CreateVolumeReques
 }
 
 func (s *Store) makeImage(ctx context.Context, image string) error {
+	if err := s.checkHostRoom(0); err != nil {
+		return err
+	}
 	work := unfinished(image)
 	defer os.RemoveAll(work)
 	tree, made := filepath.Join(work, "tree"), filepath.Join(work, "image")
@@ -155,6 +162,18 @@ func (s *Store) DeleteVolume(_ context.Context, req *nodev1.DeleteVolumeRequest)
 	err = errors.Join(os.RemoveAll(unfinished(image)), os.RemoveAll(image), syncPath(s.config.Dir))
 	s.forget(req.GetVolumeId())
 	return &nodev1.DeleteVolumeResponse{}, hostError(err)
+}
+
+// checkHostRoom keeps an image from meeting a full disk, where it would lose writes.
+func (s *Store) checkHostRoom(need int64) error {
+	var space unix.Statfs_t
+	if err := unix.Statfs(s.config.Dir, &space); err != nil {
+		return err
+	}
+	if int64(space.Bavail)*space.Bsize-s.config.ReserveBytes < need {
+		return errHostFull
+	}
+	return nil
 }
 
 func syncPath(path string) error {

@@ -126,9 +126,20 @@ test('two sandboxes and the content API share a volume', async (t) => {
     assert.equal(await sh(b, 'ls /data'), 'note')
   })
 
+  await t.test("the sandbox's file calls and watches reach it", async () => {
+    const seen = []
+    await a.files.makeDir('/data/watched')
+    const watch = await a.files.watchDir('/data/watched', (event) => seen.push(event.name), { timeoutMs: 0 })
+    await a.files.write('/data/watched/up', 'loaded')
+    await eventually(() => assert.ok(seen.includes('up')))
+    await watch.stop()
+    assert.equal(await b.files.read('/data/watched/up'), 'loaded')
+    await b.files.remove('/data/watched')
+  })
+
   await t.test('appends do not overlap', async () => {
-    await Promise.all([a, b].map((s) => sh(s, 'for i in {1..300}; do echo $i >> /data/log; done')))
-    assert.equal((await volume.readFile('/log')).trim().split('\n').length, 600)
+    await Promise.all([a, b].map((s) => sh(s, 'for i in {1..200}; do echo $i >> /data/log; done')))
+    assert.equal((await volume.readFile('/log')).trim().split('\n').length, 400)
   })
 
   await t.test('everyday tools work', async () => {

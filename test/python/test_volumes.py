@@ -3,7 +3,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from e2b import AsyncVolume, NotFoundException, Volume, VolumeException
+from e2b import AsyncVolume, NotFoundException, ServiceBusyException, Volume, VolumeException
 
 
 @pytest.fixture
@@ -164,3 +164,14 @@ import ctypes; libc = ctypes.CDLL(None); assert libc.inotify_add_watch(libc.inot
     assert ask(sandbox, "unlinked.seek(0); result = unlinked.read().decode()") == "before after after"
     assert ask(sandbox, "removed.close(); os.chdir('/data'); result = sorted(os.listdir())") == "['kept', 'replaced']"
     assert sh(sandbox, "mkdir /data/work; ls /data") == "kept\nreplaced\nwork"
+
+
+def test_a_pause_that_cannot_keep_a_deleted_file_fails_and_loses_nothing(mounting):
+    sandbox = mounting()
+    start_python(sandbox)
+    assert ask(sandbox, "f = open('/data/f', 'w+b', 0); os.unlink(f.name); f.truncate(300 << 20)") == "None"
+    with pytest.raises(ServiceBusyException, match="deleted but still open"):
+        sandbox.pause()
+    assert ask(sandbox, "f.truncate(0); f.write(b'kept')") == "None"
+    sandbox.pause()
+    assert ask(sandbox.connect(), "result = os.pread(f.fileno(), 9, 0).decode()") == "kept"

@@ -10,6 +10,7 @@ import (
 	"gvisor.dev/gvisor/pkg/abi/linux"
 	"gvisor.dev/gvisor/pkg/context"
 	"gvisor.dev/gvisor/pkg/errors/linuxerr"
+	"gvisor.dev/gvisor/pkg/gohacks"
 	"gvisor.dev/gvisor/pkg/sentry/vfs"
 )
 
@@ -18,7 +19,8 @@ import (
 const maxDeletedBytes = 256 << 20
 
 type deletedFile struct {
-	content            []byte
+	// content is a string because gVisor saves a slice as one object for each byte.
+	content            string
 	mode, owner, group uint32
 }
 
@@ -105,9 +107,10 @@ func (d *dentry) prepareSave(top string, room *uint64) error {
 		return fmt.Errorf("files that are deleted but still open hold more than %d MiB", maxDeletedBytes>>20)
 	}
 	*room -= stat.Size
-	d.savedDeleted = &deletedFile{make([]byte, stat.Size), uint32(stat.Mode), stat.Uid, stat.Gid}
 	return d.opened(unix.O_RDONLY, func(fd int) error {
-		_, err := unix.Pread(fd, d.savedDeleted.content, 0)
+		content := make([]byte, stat.Size)
+		n, err := unix.Pread(fd, content, 0)
+		d.savedDeleted = &deletedFile{gohacks.StringFromImmutableBytes(content[:max(n, 0)]), uint32(stat.Mode), stat.Uid, stat.Gid}
 		return err
 	})
 }
@@ -185,7 +188,7 @@ func (d *dentry) restoreDeleted() {
 	}
 	defer closeFD(&fd)
 	_ = unix.Unlinkat(scratch, name, 0)
-	if n, _ := unix.Write(fd, saved.content); n != len(saved.content) || chown(fd, int(saved.owner), int(saved.group)) != nil {
+	if n, _ := unix.Write(fd, gohacks.ImmutableBytesFromString(saved.content)); n != len(saved.content) || chown(fd, int(saved.owner), int(saved.group)) != nil {
 		return
 	}
 	if stat, err := statFD(fd); err == nil {
