@@ -106,7 +106,7 @@ export default [
     run: (b) => b.time(10, () => Volume.create(randomUUID()), { after: (volume) => Volume.destroy(volume.volumeId) }),
   },
   {
-    name: "create with a mount, to the first command's result",
+    name: "create with a mount and run a command",
     async run(b) {
       const volumeMounts = { '/data': await newVolume(b) }
       async function createAndEcho() {

@@ -5,6 +5,7 @@ package volume
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -78,8 +79,10 @@ func (s *Store) Sync(guest string) error {
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(unix.Syncfs(int(dir.Fd())), dir.Close()); err != nil {
-			return err
+		// A volume that a full disk made read-only has nothing left to write, and
+		// recovers only once its guests are stopped.
+		if err := errors.Join(unix.Syncfs(int(dir.Fd())), dir.Close()); err != nil && !errors.Is(err, unix.EROFS) {
+			return fmt.Errorf("writing volume %s to disk: %w", filepath.Base(path), err)
 		}
 	}
 	return nil

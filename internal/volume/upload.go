@@ -141,7 +141,10 @@ func (u *upload) finish() (*nodev1.VolumeEntry, error) {
 		return nil, err
 	}
 	o = o.changed(u.target.GetOwnership())
-	if err := errors.Join(o.apply(u.file), u.file.Sync()); err != nil {
+	// In ext4, data that has reached the device is durable with the next commit of
+	// the journal. So the one that the name needs does for both.
+	const written = unix.SYNC_FILE_RANGE_WAIT_BEFORE | unix.SYNC_FILE_RANGE_WRITE | unix.SYNC_FILE_RANGE_WAIT_AFTER
+	if err := errors.Join(o.apply(u.file), unix.SyncFileRange(int(u.file.Fd()), 0, 0, written)); err != nil {
 		return nil, err
 	}
 	dirName, base := path.Split(name)

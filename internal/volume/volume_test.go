@@ -154,3 +154,35 @@ func TestAVolumeThatAnotherNodeHasIsNotMounted(t *testing.T) {
 	check(t, otherNode.Close())
 	wantContent(t, s, "/file", "kept")
 }
+
+func TestAVolumeOutlivesAFullHostDisk(t *testing.T) {
+	dir := t.TempDir()
+	check(t, unix.Mount("small", dir, "tmpfs", 0, "size=8m"))
+	t.Cleanup(func() { check(t, unix.Unmount(dir, unix.MNT_DETACH)) })
+	s := open(t, dir)
+	write(t, s, "/synced", "kept")
+	files := asGuest(t, s)
+	if errors.Join(os.WriteFile(files+"/big", make([]byte, 16<<20), 0o600), s.Sync("guest")) == nil {
+		t.Fatal("a write that the host has no room for was called durable")
+	}
+	check(t, unix.Mount("small", dir, "tmpfs", unix.MS_REMOUNT, "size=64m"))
+	check(t, s.Sync("guest"))
+
+	check(t, s.RemoveShelf("guest"))
+	s.forget(testID)
+	wantContent(t, s, "/synced", "kept")
+	write(t, s, "/new", "works")
+}
+
+// A copy of a mounted image holds what a loss of power would leave at best.
+func TestAnAnsweredUploadIsInTheImage(t *testing.T) {
+	s, copyDir := open(t, t.TempDir()), t.TempDir()
+	write(t, s, "/dir/replaced", "old")
+	write(t, s, "/dir/replaced", "new")
+	write(t, s, "/made", "first")
+	image, err := os.ReadFile(filepath.Join(s.config.Dir, testID+".ext4"))
+	check(t, errors.Join(err, os.WriteFile(filepath.Join(copyDir, testID+".ext4"), image, 0o600)))
+	after := open(t, copyDir)
+	wantContent(t, after, "/dir/replaced", "new")
+	wantContent(t, after, "/made", "first")
+}
