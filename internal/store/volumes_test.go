@@ -11,17 +11,20 @@ import (
 func TestOnlyUnfinishedAndDeletedVolumesAreStray(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *Store) {
 		ctx, team, otherTeam := t.Context(), addTeam(t, s, "a"), addTeam(t, s, "b")
-		must(t, s.AddNode(ctx, "node"))
 		begin := func(team string) *sandbox.Volume {
-			v := &sandbox.Volume{ID: sandbox.NewID(), TeamID: team, Name: "same", NodeID: "node"}
+			v := &sandbox.Volume{ID: sandbox.NewID(), TeamID: team, Name: "same", Home: "node"}
 			must(t, s.BeginVolume(ctx, v))
 			return v
 		}
 		wantStray := func(since time.Duration, ids ...string) {
 			t.Helper()
-			strays, err := s.StrayVolumes(ctx, "node", time.Now().Add(since))
+			strays, err := s.StrayVolumes(ctx, time.Now().Add(since))
 			must(t, err)
-			wantEqual(t, strays, append([]string{}, ids...))
+			var got []string
+			for _, v := range strays {
+				got = append(got, v.ID)
+			}
+			wantEqual(t, got, ids)
 		}
 		first, second, theirs := begin(team.ID), begin(team.ID), begin(otherTeam.ID)
 		must(t, s.FinishVolume(ctx, first))
