@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Sandbox } from 'e2b'
+import { baselines } from '../baselines.js'
 
 async function echo(sandbox) {
   assert.equal((await sandbox.commands.run('echo hi')).stdout, 'hi\n')
@@ -19,6 +20,7 @@ export default [
     target: 33,
     scale: 'runsc',
     floor: true,
+    host: baselines.runsc.run,
     // The wait lets the pool refill, as it does between one user's requests.
     run: (b) => b.time(40, createAndEcho, { before: () => sleep(250), after: (sandbox) => sandbox.kill() }),
   },

@@ -35,9 +35,18 @@ const sizes = [
   { size: '1 GiB in use', mib: 1024, rounds: 4 },
 ]
 
+const goals = {
+  'pause, idle': { peer: 30, target: 15, scale: 'runsc' },
+  'pause, 1 GiB in use': { target: 1000 },
+  "resume to the first command's result, idle": { peer: 155, target: 70, scale: 'runsc' },
+  "resume to the first command's result, 1 GiB in use": { target: 150 },
+  "fork to the first command's result, idle": { target: 90 },
+}
+
 export default Object.entries(steps).flatMap(([step, time]) =>
   sizes.map(({ size, mib, rounds }) => ({
     name: `${step}, ${size}`,
+    ...goals[`${step}, ${size}`],
     run: async (b) => time(b, rounds, await holding(b, mib)),
   })),
 )
