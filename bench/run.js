@@ -17,7 +17,7 @@ import { measure, measureFloor } from './measure.js'
 const columns = ['Unit', 'Median', 'p99', 'Floor', 'No Hutch', 'Peer', 'Lead', 'Target']
 
 function print(name, cells) {
-  console.log(`| ${name.padEnd(58)} | ${columns.map((_, i) => (cells[i] ?? '').padStart(9)).join(' | ')} |`)
+  console.log(`| ${name.padEnd(64)} | ${columns.map((_, i) => (cells[i] ?? '').padStart(9)).join(' | ')} |`)
 }
 
 function figure(value) {

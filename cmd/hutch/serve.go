@@ -125,8 +125,11 @@ func (c *serveCommand) address(bound *net.TCPAddr) datadir.Address {
 // shutDown closes the server's parts before it waits for requests, because a
 // stream ends only when its sandbox does.
 func shutDown(s *server, web *http.Server) error {
-	drained := make(chan error, 1)
-	go func() { drained <- web.Shutdown(context.Background()) }()
+	drained := make(chan struct{})
+	go func() {
+		defer close(drained)
+		_ = web.Shutdown(context.Background()) // Close, below, ends whatever this could not.
+	}()
 	err := s.close()
 	select {
 	case <-drained:
