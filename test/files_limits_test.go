@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -14,6 +15,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -160,22 +162,24 @@ func TestFileLimits(t *testing.T) {
 	})
 
 	t.Run("wrong signatures", func(t *testing.T) {
-		var statuses sync.Map
-		var callers sync.WaitGroup
-		for range 200 {
-			callers.Go(func() {
-				if reply, err := server.HTTP.Get(server.URL + "/files?path=a&signature=v1_wrong"); err == nil {
-					statuses.Store(reply.StatusCode, true)
-					reply.Body.Close()
-				}
-			})
-		}
-		callers.Wait()
-		for _, status := range []int{http.StatusUnauthorized, http.StatusTooManyRequests} {
-			if _, seen := statuses.Load(status); !seen {
-				t.Errorf("no reply had the status %d", status)
+		const wrong = "/files?path=a&signature=v1_wrong"
+		server.API(t, "GET", wrong, nil).Want(http.StatusUnauthorized)
+		harness.Eventually(t, func() error {
+			var limited atomic.Bool
+			var callers sync.WaitGroup
+			for range 100 {
+				callers.Go(func() {
+					if reply, err := server.HTTP.Get(server.URL + wrong); err == nil {
+						limited.CompareAndSwap(false, reply.StatusCode == http.StatusTooManyRequests)
+						reply.Body.Close()
+					}
+				})
 			}
-		}
+			if callers.Wait(); !limited.Load() {
+				return errors.New("no miss was refused with 429")
+			}
+			return nil
+		})
 	})
 }
 

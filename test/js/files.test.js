@@ -63,7 +63,7 @@ test('many files go in one call', async () => {
 
 test('an overwrite keeps the mode, the other names and the link', async () => {
   await sh(sandbox, 'mkdir over; cd over; echo a long text | tee run one >/dev/null; chmod 750 run; ln one two; ln -s run link; ln -s new/made dangling')
-  await files.write('over/link', 'through')
+  await files.write([{ path: 'over/fresh', data: '' }, { path: 'over/link', data: 'through' }])
   await files.write('over/one', 'both')
   await files.write('over/dangling', 'made')
   assert.equal(await sh(sandbox, 'cd over; stat -c %a run; readlink link; cat run two new/made'), '750\nrun\nthroughbothmade')

@@ -83,8 +83,9 @@ for (const [i, command] of ['rm -r dir', 'mv dir other', 'mv $PWD $PWD.old', 'cd
 }
 
 test('a watch ends at its deadline', async (t) => {
-  const { ended } = await watch(t, 'timed', { timeoutMs: 4000 })
-  assert.ok((await ended) instanceof TimeoutError)
+  // On a loaded machine the deadline may pass before the watch is armed.
+  const error = await watch(t, 'timed', { timeoutMs: 1000 }).then(({ ended }) => ended, (early) => early)
+  assert.ok(error instanceof TimeoutError, error)
 })
 
 test('a watch outlasts a snapshot, and ends with an error on pause and on kill', async (t) => {

@@ -25,6 +25,8 @@ type actor struct {
 	acting bool
 	// asked is whether sudo was tried, and elevated whether it worked.
 	asked, elevated bool
+	// lastWasNew is whether the latest file that it began did not exist before.
+	lastWasNew bool
 }
 
 func (s *service) actAs(who *account.Account) *actor {

@@ -48,11 +48,17 @@ func (a *actor) newDraft(path string, metadata map[string]string, complete bool)
 }
 
 func (d *draft) create(path string, complete bool) error {
+	// The files of one upload tend to be all new or all old.
+	if complete && d.who.lastWasNew && d.createAt(path, fileMode) == nil {
+		d.target = path
+		return nil
+	}
 	var old unix.Stat_t
 	var err error
 	d.target, err = followLastLinks(path, &old)
+	d.who.lastWasNew = errors.Is(err, unix.ENOENT)
 	switch {
-	case errors.Is(err, unix.ENOENT):
+	case d.who.lastWasNew:
 		return d.createNew(complete)
 	case err != nil:
 		return err
