@@ -1,6 +1,7 @@
 package process
 
 import (
+	"context"
 	"math"
 	"sync"
 	"syscall"
@@ -26,11 +27,11 @@ type process struct {
 	// cut is closed by a signal or the timeout.
 	cut      chan struct{}
 	cutShort func()
+	reaped   chan struct{}
 	ended    chan struct{}
 
 	mu       sync.Mutex
 	config   *hutchv1.ProcessConfig
-	reaped   bool
 	timedOut bool
 	endedAt  time.Time
 	// exit is set once all output is in the log.
@@ -44,6 +45,7 @@ func newProcess(pid int, exited <-chan syscall.WaitStatus, config *hutchv1.Proce
 		inputTurn: make(chan struct{}, 1),
 		cut:       cut,
 		cutShort:  sync.OnceFunc(func() { close(cut) }),
+		reaped:    make(chan struct{}),
 		ended:     make(chan struct{}),
 	}
 }
@@ -51,12 +53,15 @@ func newProcess(pid int, exited <-chan syscall.WaitStatus, config *hutchv1.Proce
 // run sees the process through in the background, and then calls done.
 func (p *process) run(timeoutMs uint64, done func()) {
 	drained := make(chan struct{}, len(p.outputs))
+	awaited, stopAwaiting := context.WithCancel(context.Background())
 	for channel, file := range p.outputs {
 		go func() {
-			(&pump{file: file, log: p.log, channel: output.Channel(channel)}).run(func() { drained <- struct{}{} })
-			// Closing a terminal hangs it up, which must not end the process.
-			<-p.ended
-			_ = file.Close()
+			pump := pump{file: file, terminal: p.terminal, longestGather: longGather, exited: p.reaped, log: p.log, channel: output.Channel(channel)}
+			if p.input != nil {
+				pump.longestGather = shortGather
+			}
+			pump.run(awaited, func() { drained <- struct{}{} })
+			_ = pump.file.Close()
 		}()
 	}
 	go func() {
@@ -64,15 +69,13 @@ func (p *process) run(timeoutMs uint64, done func()) {
 		if timeoutMs > 0 && timeoutMs < math.MaxInt64/uint64(time.Millisecond) {
 			defer time.AfterFunc(time.Duration(timeoutMs)*time.Millisecond, p.timeOut).Stop()
 		}
-		p.finish(drained)
+		p.finish(drained, stopAwaiting)
 	}()
 }
 
-func (p *process) finish(drained <-chan struct{}) {
+func (p *process) finish(drained <-chan struct{}, stopAwaiting func()) {
 	status := <-p.exited
-	p.mu.Lock()
-	p.reaped = true
-	p.mu.Unlock()
+	close(p.reaped)
 	if p.terminal {
 		// As over ssh, a job left in the background does not hold up a logout.
 		p.cutShort()
@@ -85,20 +88,16 @@ func (p *process) finish(drained <-chan struct{}) {
 			pending--
 		case <-p.cut:
 			cut = true
-			for _, file := range p.outputs {
-				_ = file.SetReadDeadline(time.Now())
-			}
 		}
 	}
+	stopAwaiting()
 	p.mu.Lock()
 	p.endedAt = time.Now()
 	p.config = &hutchv1.ProcessConfig{Tag: p.tag}
 	exit := &hutchv1.Exit{Code: int32(status.ExitStatus()), TimedOut: p.timedOut}
 	p.mu.Unlock()
 	close(p.ended)
-	if !p.terminal {
-		_ = p.input.Close()
-	}
+	_ = p.input.Close()
 
 	for range pending {
 		<-drained
@@ -117,7 +116,9 @@ func (p *process) timeOut() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.timedOut = true
-	if !p.reaped {
+	select {
+	case <-p.reaped:
+	default:
 		_ = unix.Kill(p.pid, unix.SIGKILL)
 	}
 	p.cutShort()

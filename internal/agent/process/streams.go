@@ -20,7 +20,8 @@ type streams struct {
 	child    [3]uintptr
 	// opened has each of the child's descriptors once.
 	opened []int
-	// input is nil for /dev/null. A terminal is both the input and the one output.
+	// input is nil for /dev/null. A terminal is both the input and the one output,
+	// and hangs up once both are closed.
 	input   *os.File
 	outputs []*os.File
 }
@@ -91,7 +92,11 @@ func (s *streams) openTerminal(size *hutchv1.TerminalSize, owner *account.Accoun
 		return err
 	}
 	s.input = os.NewFile(uintptr(master), "terminal")
-	s.outputs = []*os.File{s.input}
+	screen, err := duplicate(s.input)
+	if err != nil {
+		return err
+	}
+	s.outputs = []*os.File{os.NewFile(uintptr(screen), "terminal")}
 
 	if err := unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0); err != nil {
 		return err
