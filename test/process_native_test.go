@@ -2,6 +2,7 @@ package test
 
 import (
 	"context"
+	"net/http"
 	"regexp"
 	"strings"
 	"syscall"
@@ -51,6 +52,32 @@ func readEvents(events *processEvents, until string) *transcript {
 	}
 	seen.err = events.Err()
 	return &seen
+}
+
+func TestNativeStreamResumesOverAPauseAndACrash(t *testing.T) {
+	t.Parallel()
+	server := harness.Start(t, harness.Options{})
+	box := server.Create(t, nil)
+	events, err := nativeProcesses(t, box).Start(t.Context(), shellRequest("printf abcdef; exec cat"))
+	noError(t, err)
+	process := started(t, events)
+	noError(t, readEvents(events, "abcdef").err)
+
+	server.API(t, http.MethodPost, "/sandboxes/"+box.ID+"/pause", nil).Want(http.StatusNoContent)
+	if seen := readEvents(events, ""); seen.err == nil || seen.exit != nil {
+		t.Errorf("over a pause the stream ended with %v and %v", seen.exit, seen.err)
+	}
+	server.API(t, http.MethodPost, "/sandboxes/"+box.ID+"/connect", harness.Object{"timeout": 600}).Want(http.StatusCreated)
+	server.Kill(t)
+	server.Start(t)
+
+	events, err = nativeProcesses(t, box).Attach(t.Context(), &hutchv1.AttachRequest{Process: process, From: &hutchv1.Offsets{Stdout: 3}})
+	noError(t, err)
+	_, err = nativeProcesses(t, box).CloseInput(t.Context(), &hutchv1.CloseInputRequest{Process: process})
+	noError(t, err)
+	if seen := readEvents(events, ""); seen.stdout.String() != "def" || seen.exit == nil {
+		t.Errorf("got %q, %v and %v", &seen.stdout, seen.exit, seen.err)
+	}
 }
 
 func TestNativeProcesses(t *testing.T) {

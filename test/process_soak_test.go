@@ -33,7 +33,8 @@ func TestSoakOutputMemory(t *testing.T) {
 	}
 	serverBefore, agentBefore := measure()
 
-	processes := envdprocess.NewProcessClient(newSandboxClient(t, box, false), server.URL, connect.WithProtoJSON())
+	processes := envdprocess.NewProcessClient(newSandboxClient(t, box, false), server.URL, connect.WithProtoJSON(),
+		connect.WithAcceptCompression("gzip", nil, nil))
 	config := &envdprocess.ProcessConfig{Cmd: "head", Args: []string{"-c", strconv.Itoa(size), "/dev/zero"}}
 	events, err := processes.Start(t.Context(), &envdprocess.StartRequest{Process: config})
 	noError(t, err)

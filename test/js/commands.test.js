@@ -144,6 +144,20 @@ test('the timeout kills the one pid, attached or not, and its server lives on', 
   await sh(sandbox, 'kill $(cat attached detached)')
 })
 
+test('a child that floods the output does not hold up a kill, and lives on', async () => {
+  const flood = "setsid bash -c 'echo $$ >&2; while echo flood; do :; done' & exec sleep 600"
+  const killed = await background(flood)
+  await printed(killed, /(flood\n){100}/)
+  await killed.kill()
+  await assert.rejects(killed.wait(), { error: 'signal: killed' })
+  await sh(sandbox, `sleep 0.2; kill ${killed.stderr}`)
+})
+
+test('output arrives whole through floods and lulls', async () => {
+  const { stdout } = await commands.run('for i in {1..5000}; do echo $i; ((i % 500)) || sleep 0.03; done')
+  assert.ok(stdout === Array.from({ length: 5000 }, (_, i) => `${i + 1}\n`).join(''))
+})
+
 test("connect's timeout ends only the stream", async () => {
   const handle = await background('cat', { stdin: true })
   await assert.rejects(async () => (await commands.connect(handle.pid, { timeoutMs: 300 })).wait(), TimeoutError)
