@@ -92,7 +92,7 @@ func (d *disk) newMount() (*os.File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("ext4: %w", err)
 	}
-	defer unix.Close(setup) //nolint:errcheck // Nothing is written to it.
+	defer unix.Close(setup)
 	err = errors.Join(
 		unix.FsconfigSetString(setup, "source", d.loop.Name()),
 		unix.FsconfigSetString(setup, "errors", "remount-ro"),

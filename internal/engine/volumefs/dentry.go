@@ -1,6 +1,8 @@
 package volumefs
 
 import (
+	"errors"
+
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/abi/linux"
 	"gvisor.dev/gvisor/pkg/context"
@@ -55,7 +57,7 @@ func (d *dentry) child(ctx context.Context, name string) (*dentry, error) {
 	if err == nil {
 		found, err = d.fs.newDentry(fd)
 	}
-	if err == nil || err == unix.ENOENT {
+	if err == nil || errors.Is(err, unix.ENOENT) {
 		found, replaced = d.setChild(name, found)
 	}
 	d.fs.renameMu.RUnlock()

@@ -94,7 +94,7 @@ func (f *file) PWrite(ctx context.Context, src usermem.IOSequence, offset int64,
 }
 
 // Seek implements vfs.FileDescriptionImpl.
-func (f *file) Seek(ctx context.Context, offset int64, whence int32) (int64, error) { //nolint:govet // gVisor's signature.
+func (f *file) Seek(ctx context.Context, offset int64, whence int32) (int64, error) {
 	if err := f.enter(ctx); err != nil {
 		return 0, err
 	}

@@ -1,6 +1,7 @@
 package volumefs
 
 import (
+	"errors"
 	"math"
 	"slices"
 	"time"
@@ -81,7 +82,7 @@ func (f *file) heldLocked(owner lock.UniqueID, flock bool) *heldLock {
 func (f *file) lock(ctx context.Context, owner lock.UniqueID, flock bool, s span, block bool) error {
 	for retry := firstRetry; ; retry = min(2*retry, longestRetry) {
 		err := f.tryLock(ctx, owner, flock, s)
-		if err != unix.EAGAIN {
+		if !errors.Is(err, unix.EAGAIN) {
 			return err
 		}
 		if !block {

@@ -1,6 +1,7 @@
 package volumefs
 
 import (
+	"errors"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -201,7 +202,7 @@ func (fs *filesystem) RenameAt(ctx context.Context, rp *vfs.ResolvingPath, oldPa
 		}
 		replaced, err := newDir.removable(ctx, rp.Credentials(), newName)
 		switch {
-		case err == unix.ENOENT:
+		case errors.Is(err, unix.ENOENT):
 			err = newDir.permits(rp.Credentials(), vfs.MayWrite)
 		case err == nil:
 			defer replaced.DecRef(ctx)

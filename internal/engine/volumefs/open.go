@@ -1,6 +1,8 @@
 package volumefs
 
 import (
+	"errors"
+
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/abi/linux"
 	"gvisor.dev/gvisor/pkg/context"
@@ -37,7 +39,7 @@ func (d *dentry) openOrCreate(ctx context.Context, rp *vfs.ResolvingPath, opts v
 			}
 			return found.openExisting(ctx, rp, opts)
 		}
-		if err != unix.ENOENT {
+		if !errors.Is(err, unix.ENOENT) {
 			return nil, err
 		}
 		// Another sandbox may have made the file in the meantime.
