@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -53,7 +54,10 @@ func TestDamagedStateIsNeverRun(t *testing.T) {
 	for _, file := range files {
 		whole, err := os.ReadFile(file)
 		noError(t, err)
-		flipped := append([]byte{}, whole...)
+		if len(whole) == 0 {
+			continue
+		}
+		flipped := slices.Clone(whole)
 		flipped[len(flipped)/2] ^= 1
 		for _, damaged := range [][]byte{flipped, whole[:len(whole)/2]} {
 			noError(t, os.WriteFile(file, damaged, 0))
@@ -145,4 +149,57 @@ func TestSandboxesOutliveAnUpgrade(t *testing.T) {
 	s.Start(t)
 	blobsOn(t, s, "runtimes", 1)
 	blobsOn(t, s, "primed", 1)
+}
+
+// storedBytes counts each file of the server's saved states once, however many share it.
+func storedBytes(t *testing.T, s *harness.Server) (size int64) {
+	t.Helper()
+	_, err := fmt.Sscan(s.Output(t, "du", "--summarize", "--bytes", filepath.Join(s.DataDir, "node", "blobs", "states")), &size)
+	noError(t, err)
+	return size
+}
+
+func TestSavingCostsWhatChanged(t *testing.T) {
+	t.Parallel()
+	s := harness.Start(t, harness.Options{Args: []string{"--pool-size=0"}})
+	box := s.Create(t, nil)
+	box.Run(t, "head -c 64M /dev/urandom >large")
+	snapshot := func(memory bool) (id string, grown int64) {
+		before := storedBytes(t, s)
+		var made struct{ SnapshotID string }
+		s.API(t, "POST", "/sandboxes/"+box.ID+"/snapshots", harness.Object{"memory": memory}).Want(http.StatusCreated).JSON(&made)
+		return made.SnapshotID, storedBytes(t, s) - before
+	}
+	sums := map[string]string{}
+	for round, disturb := range []func(){
+		func() {},
+		func() {},
+		func() {
+			pauseBox(t, box).Want(http.StatusNoContent)
+			connectBox(t, box).Want(http.StatusCreated)
+			blobsOn(t, s, "states", 3)
+		},
+		func() { s.Kill(t); s.Start(t) },
+	} {
+		disturb()
+		sum := box.Run(t, "echo $RANDOM | dd of=large bs=1 seek=${RANDOM}000 conv=notrunc; echo $RANDOM >>small; cat large small | cksum")
+		id, grown := snapshot(round%2 == 0)
+		if sums[id] = sum; (grown > 64<<20) != (round == 0) || round > 0 && grown > 16<<20 {
+			t.Errorf("snapshot %d took %d MiB", round, grown>>20)
+		}
+	}
+
+	// The sandbox's own copy is whole, so damage to a shared file must not reach a new state.
+	packs, err := filepath.Glob(filepath.Join(s.DataDir, "node", "guests", "*", "packs", "pack_*"))
+	if noError(t, err); len(packs) != 1 {
+		t.Fatalf("packs: %q", packs)
+	}
+	for id, sum := range sums {
+		wantText(t, s.Create(t, harness.Object{"templateID": id}).Run(t, "cat large small | cksum"), strings.TrimSpace(sum))
+	}
+	sum := box.Run(t, "cksum large")
+	noError(t, os.WriteFile(packs[0], make([]byte, 64<<20), 0))
+	pauseBox(t, box).Want(http.StatusNoContent)
+	connectBox(t, box).Want(http.StatusCreated)
+	wantText(t, box.Run(t, "cksum large"), strings.TrimSpace(sum))
 }

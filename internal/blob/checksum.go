@@ -27,7 +27,7 @@ type File struct {
 	CRC32C []uint32 `json:"crc32c"`
 }
 
-// Verify reads the whole state, because gVisor would run a damaged one.
+// Verify checks the whole state, because gVisor would run a damaged one.
 func (s *State) Verify() error {
 	for _, saved := range s.Files {
 		found, err := describeFile(s.Dir, saved.Name)
@@ -67,6 +67,11 @@ func describeFile(dir, name string) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
+	sums, err := remembered.sums(file, info, func() ([]uint32, error) { return checksums(file, info) })
+	return File{Name: name, Size: info.Size(), CRC32C: sums}, err
+}
+
+func checksums(file *os.File, info fs.FileInfo) ([]uint32, error) {
 	sums := make([]uint32, (info.Size()+chunkSize-1)/chunkSize)
 	var readers errgroup.Group
 	readers.SetLimit(runtime.GOMAXPROCS(0))
@@ -79,6 +84,5 @@ func describeFile(dir, name string) (File, error) {
 			return err
 		})
 	}
-	err = readers.Wait()
-	return File{Name: name, Size: info.Size(), CRC32C: sums}, err
+	return sums, readers.Wait()
 }

@@ -60,19 +60,36 @@ type sealed struct {
 // AddState stores the checkpoint that save writes, as state describes it.
 func (s *Store) AddState(shelf Shelf, key string, state State, save func(dir string) error) error {
 	return s.AddDir(shelf, key, func(dir string) (err error) {
-		if err := save(dir); err != nil {
+		if err := flushingEarly(dir, func() error { return save(dir) }); err != nil {
 			return err
 		}
 		state.Format = manifestFormat
 		if state.Files, err = describeFiles(dir); err != nil {
 			return err
 		}
-		manifest, err := seal(state)
-		if err != nil {
-			return err
-		}
-		return os.WriteFile(filepath.Join(dir, manifestName), manifest, 0o600)
+		return writeManifest(dir, state)
 	})
+}
+
+// LinkTo makes a new directory that ReadState takes for a state of only these
+// files. They outlive the state there, and take no more room while it lasts.
+func (s *State) LinkTo(dir string, files []File) error {
+	err := os.Mkdir(dir, 0o700)
+	for _, file := range files {
+		err = errors.Join(err, os.Link(filepath.Join(s.Dir, file.Name), filepath.Join(dir, file.Name)))
+	}
+	if err != nil {
+		return err
+	}
+	return writeManifest(dir, State{Format: s.Format, Files: files})
+}
+
+func writeManifest(dir string, state State) error {
+	manifest, err := seal(state)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, manifestName), manifest, 0o600)
 }
 
 func seal(state State) ([]byte, error) {
@@ -89,9 +106,14 @@ func (s *Store) State(shelf Shelf, key string) (*State, error) {
 	if err != nil {
 		return nil, err
 	}
+	return ReadState(dir)
+}
+
+// ReadState is Store.State for a directory.
+func ReadState(dir string) (*State, error) {
 	manifest, err := os.ReadFile(filepath.Join(dir, manifestName))
 	if errors.Is(err, fs.ErrNotExist) {
-		if _, err := s.Path(shelf, key); err != nil {
+		if _, err := os.Stat(dir); err != nil {
 			return nil, err // It was removed meanwhile.
 		}
 		return nil, fmt.Errorf("%w: its manifest is missing", ErrDamaged)

@@ -20,17 +20,35 @@ import (
 // a large guest to a slow disk.
 const orderTimeout = 30 * time.Minute
 
-// Save writes the guest's state into an empty directory. The guest lives whatever happens.
-func (g *Guest) Save(dir string, how order.Order) error {
-	how.Verb = order.Save
-	return g.carryOut(context.Background(), how, func(name string) (*os.File, error) {
+// Save writes the guest's state into an empty directory. The guest lives whatever
+// happens. The new state may share packs, which are paths of earlier states' files.
+func (g *Guest) Save(dir string, how order.Order, packs []string) error {
+	how.Verb, how.Packs = order.Save, map[string]int64{}
+	offered := map[string]string{}
+	for _, path := range packs {
+		info, err := os.Stat(path)
+		if err != nil {
+			return err
+		}
+		name := order.StatePrefix + info.Name()
+		how.Packs[name], offered[name] = info.Size(), path
+	}
+	reply, err := g.carryOut(context.Background(), how, func(name string) (*os.File, error) {
 		return openStateFile(dir, name, os.O_RDWR|os.O_CREATE|os.O_EXCL)
 	})
+	for _, name := range reply.Keeps {
+		err = errors.Join(err, os.Link(offered[name], filepath.Join(dir, filepath.Base(offered[name]))))
+	}
+	return err
 }
+
+// IsPack reports whether later states can share the file of a state that has this name.
+func IsPack(name string) bool { return strings.HasPrefix(order.StatePrefix+name, order.PackPrefix) }
 
 // Thaw lets the guest go on if a Save froze it.
 func (g *Guest) Thaw() error {
-	return g.carryOut(context.Background(), order.Order{Verb: order.Thaw}, func(string) (*os.File, error) { return nil, errNoFile })
+	_, err := g.carryOut(context.Background(), order.Order{Verb: order.Thaw}, func(string) (*os.File, error) { return nil, errNoFile })
+	return err
 }
 
 // Export writes the guest's writable layer as a tar, in which a deletion is a
@@ -38,7 +56,8 @@ func (g *Guest) Thaw() error {
 // is not to be trusted.
 func (g *Guest) Export(ctx context.Context, to *os.File) error {
 	defer to.Close()
-	return g.carryOut(ctx, order.Order{Verb: order.Export}, func(string) (*os.File, error) { return to, nil })
+	_, err := g.carryOut(ctx, order.Order{Verb: order.Export}, func(string) (*os.File, error) { return to, nil })
+	return err
 }
 
 // An opener gives a file that the engine wants, to be closed once it is sent.
@@ -80,25 +99,25 @@ func (g *Guest) listenForOrders() (socket *os.File, err error) {
 	return socket, err
 }
 
-func (g *Guest) carryOut(ctx context.Context, o order.Order, open opener) error {
+func (g *Guest) carryOut(ctx context.Context, o order.Order, open opener) (last order.Reply, err error) {
 	ctx, cancel := context.WithTimeout(ctx, orderTimeout)
 	defer cancel()
-	err := g.atOrders(func(address *net.UnixAddr) error {
+	err = g.atOrders(func(address *net.UnixAddr) error {
 		conn, err := net.DialUnix(address.Net, nil, address)
 		if err != nil {
 			return g.explainSilence(ctx, err)
 		}
 		defer conn.Close()
 		defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })()
-		return g.converse(ctx, conn, o, open)
+		return g.converse(ctx, conn, o, open, &last)
 	})
 	if err != nil {
-		return fmt.Errorf("%s: %w", o.Verb, err)
+		return order.Reply{}, fmt.Errorf("%s: %w", o.Verb, err)
 	}
-	return nil
+	return last, nil
 }
 
-func (g *Guest) converse(ctx context.Context, conn *net.UnixConn, o order.Order, open opener) error {
+func (g *Guest) converse(ctx context.Context, conn *net.UnixConn, o order.Order, open opener, reply *order.Reply) error {
 	if err := send(conn, o, nil); err != nil {
 		return g.explainSilence(ctx, err)
 	}
@@ -108,8 +127,8 @@ func (g *Guest) converse(ctx context.Context, conn *net.UnixConn, o order.Order,
 		if err != nil {
 			return g.explainSilence(ctx, err)
 		}
-		var reply order.Reply
-		if err := json.Unmarshal(packet[:size], &reply); err != nil {
+		*reply = order.Reply{}
+		if err := json.Unmarshal(packet[:size], reply); err != nil {
 			return err
 		}
 		switch wanted += len(reply.Wants); {

@@ -47,7 +47,7 @@ func (g *Guest) Start(ctx context.Context, plan Plan) error {
 		return err
 	}
 	start := order.Order{Verb: order.Start, Shared: plan.Shared, Link: plan.Link, Limits: plan.Limits, Memory: plan.Memory}
-	return g.carryOut(ctx, start, func(name string) (*os.File, error) {
+	_, err := g.carryOut(ctx, start, func(name string) (*os.File, error) {
 		switch name {
 		case order.ImageFile:
 			return os.Open(plan.Image)
@@ -64,5 +64,5 @@ func (g *Guest) Start(ctx context.Context, plan Plan) error {
 		}
 		return file, err
 	})
+	return err
 }
-

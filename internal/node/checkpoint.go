@@ -63,7 +63,7 @@ func (n *Node) save(g *guest, shelf blob.Shelf, key string, how order.Order) (*b
 		state.MemoryBytes = g.Usage().MemoryBytes
 	}
 	err := n.blobs.AddState(shelf, key, state, func(dir string) error {
-		if err := g.Save(dir, how); err != nil {
+		if err := g.Save(dir, how, g.packs()); err != nil {
 			return err
 		}
 		// The state counts on what the guest has written to its volumes.
@@ -72,7 +72,11 @@ func (n *Node) save(g *guest, shelf blob.Shelf, key string, how order.Order) (*b
 	if err != nil {
 		return nil, err
 	}
-	return n.blobs.State(shelf, key)
+	saved, err := n.blobs.State(shelf, key)
+	if err == nil {
+		g.keepPacks(saved)
+	}
+	return saved, err
 }
 
 // Thaw implements nodev1.NodeServiceClient.

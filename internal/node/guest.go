@@ -85,6 +85,9 @@ func (n *Node) launch(ctx context.Context, from origin, volumes []*nodev1.Volume
 	if err := n.attachVolumes(g, volumes); err != nil {
 		return nil, err
 	}
+	if from.state != nil {
+		g.keepPacks(from.state)
+	}
 	plug, err := g.link.Plug()
 	if err != nil {
 		return nil, fmt.Errorf("opening the guest's link: %w", err)

@@ -4,21 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"reflect"
 	"runtime/debug"
 	"slices"
 
-	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/cpuid"
-	"gvisor.dev/gvisor/pkg/fd"
 	"gvisor.dev/gvisor/pkg/hostarch"
 	"gvisor.dev/gvisor/pkg/metric"
-	"gvisor.dev/gvisor/pkg/sentry/control/controlapi"
-	"gvisor.dev/gvisor/pkg/sentry/kernel"
 	"gvisor.dev/gvisor/runsc/boot"
-	"gvisor.dev/gvisor/runsc/boot/sentryapi"
 
 	"hutch/internal/engine/order"
+	"hutch/internal/engine/pack"
 	"hutch/internal/engine/sentry"
 )
 
@@ -27,30 +22,9 @@ type guest struct {
 	loader *boot.Loader
 	calls  controlCalls
 	frozen bool
+	// disk is as it was last saved or restored.
+	disk pack.Map
 }
-
-// controlCalls is what runsc would ask for over the sentry's control socket.
-type controlCalls interface {
-	SetNetworkArgs(*sentryapi.CreateLinksAndRoutesArgs, *struct{}) error
-	StartRoot(*string, *struct{}) error
-	Restore(*sentryapi.RestoreOpts, *sentryapi.RestoreReply) error
-	Checkpoint(*controlapi.SaveOpts, *struct{}) error
-	FSSave(*sentryapi.FSSaveArgs, *struct{}) error
-	Pause(_, _ *struct{}) error
-	Resume(_, _ *struct{}) error
-}
-
-// unexported follows pointer fields that gVisor keeps to itself.
-func unexported[T any](from any, path ...string) T {
-	value := reflect.ValueOf(from)
-	for _, name := range path {
-		value = value.Elem().FieldByName(name)
-	}
-	return reflect.NewAt(value.Type().Elem(), value.UnsafePointer()).Interface().(T)
-}
-
-// kernel is looked up each time, because a restore replaces it.
-func (g *guest) kernel() *kernel.Kernel { return unexported[*kernel.Kernel](g.loader, "k") }
 
 func (g *guest) start(r *request) error {
 	debug.SetTraceback("system")
@@ -58,19 +32,16 @@ func (g *guest) start(r *request) error {
 	if err := hostarch.CheckHostPageSize(); err != nil {
 		return err
 	}
-	files, err := r.files(slices.Concat([]string{order.ImageFile, order.ProgramsFile, order.DiskFile, order.LinkFile}, memoryFiles, layerFiles)...)
+	granted, err := r.files(slices.Concat([]string{order.ImageFile, order.ProgramsFile, order.DiskFile, order.LinkFile}, memoryFiles, layerFiles)...)
 	if err != nil {
 		return err
 	}
-	args, err := bootArgs(r.Order, files)
+	defer granted.closeRest()
+	args, err := bootArgs(r.Order, granted)
 	if err != nil {
 		return err
 	}
-	if _, ok := files[layerFiles[0]]; ok {
-		for _, name := range layerFiles {
-			args.FSRestoreFDs = append(args.FSRestoreFDs, fd.New(files[name]))
-		}
-	}
+	_, hasLayer := granted[manifestFile]
 	sentry.Prepare(r.Limits)
 	filter, err := systemCallFilter(args.ProcSelfFD)
 	if err != nil {
@@ -82,7 +53,12 @@ func (g *guest) start(r *request) error {
 	if g.loader, err = boot.New(args); err != nil {
 		return err
 	}
-	g.calls = unexported[controlCalls](g.loader, "ctrl", "manager")
+	g.calls = callsOf(g.loader)
+	if hasLayer {
+		if err := g.restoreLayer(r, granted); err != nil {
+			return err
+		}
+	}
 	g.loader.PreSeccompCallback = func(int) {
 		if err := filter.install(); err != nil {
 			die(fmt.Errorf("installing the system call filter: %w", err))
@@ -91,17 +67,12 @@ func (g *guest) start(r *request) error {
 	metric.Initialize()
 	go g.run()
 
-	network := networkArgs(r.Link, os.NewFile(uintptr(files[order.LinkFile]), order.LinkFile), r.Memory)
+	network := networkArgs(r.Link, granted.take(order.LinkFile), r.Memory)
 	if err := errors.Join(g.calls.SetNetworkArgs(network, nil), network.Files[0].Close()); err != nil {
 		return err
 	}
 	if r.Memory {
-		return g.restore(files)
-	}
-	for _, name := range memoryFiles {
-		if unused, ok := files[name]; ok {
-			_ = unix.Close(unused)
-		}
+		return g.restoreMemory(granted, hasLayer)
 	}
 	return g.calls.StartRoot(&args.ID, nil)
 }
@@ -110,7 +81,7 @@ func (g *guest) start(r *request) error {
 func (g *guest) run() {
 	g.loader.WaitForStartSignal()
 	if g.loader.Run() == nil {
-		go trimWhenIdle(g.kernel())
+		go trimWhenIdle(kernelOf(g.loader))
 		g.loader.WaitExit()
 	}
 	os.Exit(0)

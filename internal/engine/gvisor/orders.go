@@ -31,6 +31,8 @@ func listen() (*listener, error) {
 type request struct {
 	order.Order
 	conn *unet.Socket
+	// keeps goes into the last reply.
+	keeps []string
 }
 
 // next passes over connections that a server left without an order.
@@ -77,8 +79,32 @@ func (r *request) send(reply order.Reply) error {
 	return err
 }
 
-// files asks the server for files, and gives the descriptors of those that exist.
-func (r *request) files(names ...string) (map[string]int, error) {
+// files maps names to descriptors, which whoever takes them must close.
+type files map[string]int
+
+// take gives nil for a file that did not come.
+func (f files) take(name string) *os.File {
+	fd, ok := f[name]
+	if !ok {
+		return nil
+	}
+	delete(f, name)
+	return os.NewFile(uintptr(fd), name)
+}
+
+func (f files) takeFD(name string) int {
+	defer delete(f, name)
+	return f[name]
+}
+
+func (f files) closeRest() {
+	for _, fd := range f {
+		_ = unix.Close(fd)
+	}
+}
+
+// files asks the server for files, and gives those that exist.
+func (r *request) files(names ...string) (files, error) {
 	if err := r.send(order.Reply{Wants: names}); err != nil {
 		return nil, err
 	}
@@ -90,16 +116,16 @@ func (r *request) files(names ...string) (map[string]int, error) {
 	if len(fds) != len(grant.Names) {
 		return nil, fmt.Errorf("%d files came for %d names", len(fds), len(grant.Names))
 	}
-	files := map[string]int{}
+	granted := files{}
 	for i, name := range grant.Names {
-		files[name] = fds[i]
+		granted[name] = fds[i]
 	}
-	return files, nil
+	return granted, nil
 }
 
 // finish tells the outcome to the server, which may have crashed meanwhile.
 func (r *request) finish(err error) {
-	var reply order.Reply
+	reply := order.Reply{Keeps: r.keeps}
 	if err != nil {
 		reply.Error = fmt.Sprintf("%.2000s", err.Error())
 	}

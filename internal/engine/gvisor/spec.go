@@ -74,7 +74,7 @@ func guestSpec(limits order.Limits) *specs.Spec {
 }
 
 // bootArgs reads the host's /proc and /sys, and so comes before confine.
-func bootArgs(o order.Order, files map[string]int) (boot.Args, error) {
+func bootArgs(o order.Order, granted files) (boot.Args, error) {
 	conf, err := settings()
 	if err != nil {
 		return boot.Args{}, err
@@ -95,8 +95,8 @@ func bootArgs(o order.Order, files map[string]int) (boot.Args, error) {
 		ControllerFD:      unused,
 		ProcSelfFD:        ownFiles,
 		StdioFDs:          []int{stdin, stdout, stderr},
-		GoferFDs:          []int{files[order.ImageFile], files[order.ProgramsFile]},
-		GoferFilestoreFDs: []int{files[order.DiskFile]},
+		GoferFDs:          []int{granted.takeFD(order.ImageFile), granted.takeFD(order.ProgramsFile)},
+		GoferFilestoreFDs: []int{granted.takeFD(order.DiskFile)},
 		GoferMountConfs: []specutils.GoferMountConf{
 			{Lower: specutils.Erofs, Upper: specutils.AnonOverlay, Size: strconv.FormatInt(o.Limits.DiskBytes, 10)},
 			{Lower: specutils.Erofs, Upper: specutils.NoOverlay},

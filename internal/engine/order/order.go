@@ -30,7 +30,7 @@ const ListenerFD = 511
 // MaxPacket bounds a packet, and MaxFiles the files of a Grant.
 const (
 	MaxPacket = 16 << 10
-	MaxFiles  = 16
+	MaxFiles  = 32
 )
 
 // The verbs. Start comes first and only once. The others may be repeated.
@@ -59,6 +59,8 @@ const (
 	// StatePrefix, with lower-case letters, digits and underscores after it, names
 	// a file of the state: a new one for Save, and for Start one that Save wrote.
 	StatePrefix = "state/"
+	// PackPrefix starts the names of the files of a state that later states can share.
+	PackPrefix = StatePrefix + "pack_"
 )
 
 // ProgramsMount is where a guest finds the agent.
@@ -86,12 +88,16 @@ type Order struct {
 	Rebootable bool `json:"rebootable,omitempty"`
 	// Freeze leaves the guest stopped after Save, whether or not that succeeds.
 	Freeze bool `json:"freeze,omitempty"`
+	// Packs gives the sizes of the files of earlier states that a Save may keep, by name.
+	Packs map[string]int64 `json:"packs,omitempty"`
 }
 
 // Reply asks for files, or ends an order.
 type Reply struct {
 	Wants []string `json:"wants,omitempty"`
 	Error string   `json:"error,omitempty"`
+	// Keeps names those of Order.Packs that are part of the new state.
+	Keeps []string `json:"keeps,omitempty"`
 }
 
 // Grant names the files that come with it, in order. Those that do not exist are left out.

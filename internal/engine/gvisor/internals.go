@@ -1,0 +1,71 @@
+package gvisor
+
+// This file holds all that is used of gVisor without being exported. The compiler
+// checks none of it, so read it against the source when the pinned version changes.
+
+import (
+	"io"
+	"reflect"
+	"sync/atomic"
+	"unsafe"
+
+	"gvisor.dev/gvisor/pkg/sentry/control/controlapi"
+	"gvisor.dev/gvisor/pkg/sentry/kernel"
+	"gvisor.dev/gvisor/pkg/sentry/state"
+	"gvisor.dev/gvisor/pkg/sentry/state/stateio"
+	"gvisor.dev/gvisor/runsc/boot"
+	"gvisor.dev/gvisor/runsc/boot/sentryapi"
+)
+
+// controlCalls is what runsc would ask for over the sentry's control socket.
+type controlCalls interface {
+	SetNetworkArgs(*sentryapi.CreateLinksAndRoutesArgs, *struct{}) error
+	StartRoot(*string, *struct{}) error
+	Restore(*sentryapi.RestoreOpts, *sentryapi.RestoreReply) error
+	Pause(_, _ *struct{}) error
+	Resume(_, _ *struct{}) error
+}
+
+func field(of reflect.Value, name string) reflect.Value {
+	hidden := of.Elem().FieldByName(name)
+	return reflect.NewAt(hidden.Type(), hidden.Addr().UnsafePointer()).Elem()
+}
+
+func callsOf(loader *boot.Loader) controlCalls {
+	return field(field(reflect.ValueOf(loader), "ctrl"), "manager").Interface().(controlCalls)
+}
+
+// kernelOf must be asked each time, because a restore replaces the kernel.
+func kernelOf(loader *boot.Loader) *kernel.Kernel {
+	return field(reflect.ValueOf(loader), "k").Interface().(*kernel.Kernel)
+}
+
+// checkpoint is the control call of that name, but takes writers in place of files.
+//
+//go:linkname checkpoint gvisor.dev/gvisor/runsc/boot.(*Loader).saveWithOpts
+func checkpoint(*boot.Loader, *state.SaveOpts, *controlapi.SaveRestoreExecOpts) error
+
+// layerReaders has the layout of boot.fsRestoreOpts.
+type layerReaders struct {
+	manifest, tree, index io.ReadCloser
+	pages                 stateio.AsyncReader
+}
+
+//go:linkname startFSRestore gvisor.dev/gvisor/runsc/boot.startFSRestore
+func startFSRestore([]layerReaders) (unsafe.Pointer, error)
+
+// loadLayer does what boot.Args.FSRestoreFDs would, but takes readers in place of files.
+func loadLayer(loader *boot.Loader, from layerReaders) error {
+	restore, err := startFSRestore([]layerReaders{from})
+	target := field(reflect.ValueOf(loader), "fsRestore")
+	target.Set(reflect.NewAt(target.Type().Elem(), restore))
+	return err
+}
+
+// typesFingerprint tells gVisor that a state comes from the same program. Hutch
+// knows that from the build's hash, and working it out would take 10 ms a restore.
+//
+//go:linkname typesFingerprint gvisor.dev/gvisor/pkg/state.fingerprint
+var typesFingerprint atomic.Uint64
+
+func init() { typesFingerprint.Store(1) }

@@ -1,0 +1,114 @@
+package gvisor
+
+import (
+	"errors"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+	"gvisor.dev/gvisor/pkg/sentry/hostfd"
+	"gvisor.dev/gvisor/pkg/sentry/memmap"
+	"gvisor.dev/gvisor/pkg/sentry/state/stateio"
+
+	"hutch/internal/engine/pack"
+)
+
+// serialIO is one of gVisor's asynchronous files that takes one call at a time.
+// The work is done in Wait, when gVisor holds no lock.
+type serialIO struct {
+	stateio.NoRegisterClientFD
+	memory []unix.Iovec
+	// do gets each piece of the memory, and the size of those before it.
+	do func(before uint64, data []byte) error
+}
+
+func (*serialIO) MaxRanges() int   { return hostfd.MaxReadWriteIov }
+func (*serialIO) MaxParallel() int { return 1 }
+
+func (s *serialIO) Wait(all []stateio.Completion, _ int) ([]stateio.Completion, error) {
+	if s.memory == nil {
+		return all, nil
+	}
+	var result stateio.Completion
+	for _, piece := range s.memory {
+		if result.Err = s.do(result.N, stateio.SliceFromIovec(piece)); result.Err != nil {
+			break
+		}
+		result.N += piece.Len
+	}
+	s.memory = nil
+	return append(all, result), nil
+}
+
+func onePiece(data []byte) []unix.Iovec {
+	return []unix.Iovec{{Base: &data[0], Len: uint64(len(data))}}
+}
+
+// pagesWriter takes the pages of the guest's disk into packs.
+type pagesWriter struct {
+	serialIO
+	packs *pack.Writer
+}
+
+func (*pagesWriter) MaxWriteBytes() uint64 { return 16 << 20 }
+func (*pagesWriter) Reserve(uint64)        {}
+func (*pagesWriter) Close() error          { return nil }
+
+// NeedRegisterSourceFD is true because only then does gVisor promise to say where pages lie.
+func (*pagesWriter) NeedRegisterSourceFD() bool { return true }
+
+func (w *pagesWriter) AddWrite(id int, _ stateio.SourceFile, at memmap.FileRange, data []byte) {
+	w.AddWritev(id, 0, nil, []memmap.FileRange{at}, onePiece(data))
+}
+
+func (w *pagesWriter) AddWritev(_ int, _ uint64, _ stateio.SourceFile, ranges []memmap.FileRange, memory []unix.Iovec) {
+	// The ranges and the pieces of memory may be cut at different places.
+	var current memmap.FileRange
+	w.memory, w.do = memory, func(_ uint64, data []byte) error {
+		for len(data) > 0 {
+			if current.Length() == 0 {
+				current, ranges = ranges[0], ranges[1:]
+			}
+			size := min(uint64(len(data)), current.Length())
+			if err := w.packs.Append(current.Start, data[:size]); err != nil {
+				return err
+			}
+			current.Start, data = current.Start+size, data[size:]
+		}
+		return nil
+	}
+}
+
+// Finalize takes the last block, while the guest still cannot change it.
+func (w *pagesWriter) Finalize() error {
+	_, err := w.packs.Finish()
+	return err
+}
+
+// pagesReader gives the pages of the guest's disk back.
+type pagesReader struct {
+	serialIO
+	disk  io.ReaderAt
+	packs []*os.File
+}
+
+// MaxReadBytes is small, since a page that the guest waits for queues behind one read.
+func (*pagesReader) MaxReadBytes() uint64 { return 256 << 10 }
+
+func (r *pagesReader) Close() (err error) {
+	for _, file := range r.packs {
+		err = errors.Join(err, file.Close())
+	}
+	return err
+}
+
+func (r *pagesReader) AddRead(id int, offset int64, _ stateio.DestinationFile, _ memmap.FileRange, data []byte) {
+	r.AddReadv(id, offset, 0, nil, nil, onePiece(data))
+}
+
+func (r *pagesReader) AddReadv(_ int, offset int64, _ uint64, _ stateio.DestinationFile, _ []memmap.FileRange, memory []unix.Iovec) {
+	r.memory, r.do = memory, func(before uint64, data []byte) error {
+		_, err := r.disk.ReadAt(data, offset+int64(before))
+		return err
+	}
+}
