@@ -22,6 +22,8 @@ func (s *server) takeClaim(claims *json.Decoder, agent io.Writer) error {
 	if err := claims.Decode(&next); err != nil {
 		return fmt.Errorf("reading a claim: %w", err)
 	}
+	// Cells are UTF-8, which R and bash misread with no locale. A later entry wins.
+	next.Env = append([]string{"LANG=C.UTF-8"}, next.Env...)
 	s.claim.Store(&next)
 	if _, err := agent.Write([]byte{next.Serial}); err != nil {
 		return fmt.Errorf("confirming a claim: %w", err)

@@ -123,12 +123,26 @@ def test_output_of_children_and_odd_characters(run):
     assert "".join(message.line for message in lines).replace("\r", "") == "a\x85\u2028b\nshell\nchild\n"
 
 
+def test_kernels_have_a_utf8_locale(run):
+    assert run("word=żółć; echo ${#word}", language="bash").logs.stdout == ["4\n"]
+
+
 def test_a_cell_saved_on_windows(run):
     assert run("\ufeffif True:\r\n    x = 1\r\nx\r\n").text == "1"
 
 
 def test_input_fails_rather_than_hangs(shared):
     assert shared.run_code("input()").error.name == "StdinNotImplementedError"
+
+
+def test_exit_ends_the_cell_and_not_the_kernel(shared, run):
+    execution = shared.run_code("x = 1; exit(2); x = 3")
+    assert (execution.error.name, execution.logs.stderr) == ("SystemExit", [])
+    assert run("x").text == "1"
+
+
+def test_help_is_a_result(run):
+    assert "number of items" in run("len?").results[0].text
 
 
 def test_a_timeout_interrupts_and_keeps_variables(shared, run):

@@ -8,6 +8,7 @@ import os
 import random
 import sys
 import time
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -122,12 +123,16 @@ def main() -> None:
     config.Session.check_pid = False  # a forked child's results go through Publisher, which is safe
     config.HistoryManager.enabled = False
     config.InteractiveShell.colors = "NoColor"
+    config.InteractiveShell.display_page = True  # the answer to `len?` is a result, since there is no pager
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
 
     app = App.instance(config=config)
     app.initialize()
     hutch_formats.install(app.shell.display_formatter)
+    # IPython's own exit() lets the cell go on, and ends the kernel under a later one.
+    app.shell.push({"exit": sys.exit, "quit": sys.exit}, interactive=False)
+    warnings.filterwarnings("ignore", "To exit: use")
     app.start()
 
 
