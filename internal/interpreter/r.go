@@ -27,11 +27,11 @@ func (r rLink) submit(job cell) error {
 	if len(job.Env) == 0 {
 		return r.jupyterLink.submit(job)
 	}
-	save := "options(hutch.env = Sys.getenv(c(NULL"
+	var names []byte
 	for name := range job.Env {
-		save += fmt.Sprintf(", %q", name)
+		names = fmt.Appendf(names, ", %q", name)
 	}
-	save += "), NA, names = TRUE))\n"
+	save := fmt.Sprintf("options(hutch.env = Sys.getenv(c(NULL%s), NA, names = TRUE))\n", names)
 	// The kernel takes requests in order, so nothing here waits for another.
 	return errors.Join(
 		r.jupyterLink.submit(cell{ID: job.ID + "-before", Code: save + rSetEnv(job.Env), Silent: true}),

@@ -114,6 +114,12 @@ test('TypeScript has types, imports, top-level await and state', async () => {
   assert.equal((await shared.runCode('const x: = 1', options)).error.name, 'SyntaxError')
 })
 
+test('JavaScript finds global packages, and shows rich results', async () => {
+  await shared.files.write('/usr/local/lib/node_modules/bold/index.js', 'module.exports = (text) => `<b>${text}</b>`')
+  const code = 'import bold from "bold"\n;({ [Symbol.for("Jupyter.display")]: () => ({ "text/html": bold(require("bold")("x")) }) })'
+  assert.equal((await run(code, { language: 'js' })).results[0].html, '<b><b>x</b></b>')
+})
+
 test('large output arrives whole', async () => {
   assert.equal(stdout(await run('sys.stdout.write("ż😀\\n" * 500_000);')), 'ż😀\n'.repeat(500_000))
 })
@@ -174,6 +180,18 @@ test('forks have the variables, and their own ids and random numbers', async (t)
     assert.equal(await value(cells.read, { sandbox: forks[0], language }), '42')
     assert.equal(await value(cells.env('E2B_SANDBOX_ID'), { sandbox: forks[1], language }), forks[1].sandboxId)
   }
+})
+
+test('a cell that runs during a fork goes on in the source, and is interrupted in the copy', async (t) => {
+  let fork
+  async function onStdout() {
+    if (fork) return
+    ;[fork] = await shared.fork(patient)
+    t.after(() => fork.kill())
+    await sh(shared, 'touch /tmp/forked')
+  }
+  await run(`ended = False\n${languages.python.waitFor('/tmp/forked')}\nended = True`, { onStdout })
+  assert.deepEqual([await value('ended'), await value('ended', { sandbox: fork })], ['True', 'False'])
 })
 
 test('variables and a seed survive a pause, which interrupts a running cell', async () => {
