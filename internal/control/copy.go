@@ -164,6 +164,9 @@ func (c *Control) recordForks(
 	if err != nil {
 		return nil, nil, err
 	}
+	if len(source.Mounts) > 0 {
+		n.volumeNode = source.NodeID
+	}
 	state := sandbox.SavedState{ID: sandbox.NewID(), Memory: true}
 	spec := source.Spec
 	spec.Timeout = timeout
@@ -171,7 +174,7 @@ func (c *Control) recordForks(
 	for range count {
 		fork := c.newSandbox(team.ID, source.TemplateID, sandbox.Source{State: state.ID}, spec)
 		var placed store.Step
-		if fork.NodeID, placed, err = c.place(n); err != nil {
+		if fork.NodeID, placed, err = c.place(n, fork); err != nil {
 			return nil, unlocks, err
 		}
 		unlock, err := c.lock(ctx, fork.ID)

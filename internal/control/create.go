@@ -114,7 +114,7 @@ func (c *Control) insert(ctx context.Context, sb *sandbox.Sandbox, steps []store
 			return err
 		}
 		var placed store.Step
-		if sb.NodeID, placed, err = c.place(n); err != nil {
+		if sb.NodeID, placed, err = c.place(n, sb); err != nil {
 			return err
 		}
 		if err := c.apply(ctx, slices.Concat(steps, []store.Step{placed, store.Insert(sb)})...); !errors.Is(err, store.ErrMisplaced) {

@@ -99,7 +99,11 @@ func (c *Control) carryOut(ctx context.Context, d duty, sb *sandbox.Sandbox) (er
 		err = c.bringBack(ctx, sb)
 	}
 	if err != nil && !isStale(err) {
-		c.putOff(sb.ID, retryDelay)
+		delay := retryDelay
+		if now := c.published(sb.ID).record; now != nil && now.Moving() {
+			delay = time.Second // Requests are being held.
+		}
+		c.putOff(sb.ID, delay)
 	}
 	return err
 }
@@ -111,6 +115,8 @@ func (c *Control) move(ctx context.Context, sb *sandbox.Sandbox) error {
 	if err != nil {
 		return err
 	}
+	// The sandboxes that share its volumes move too, and all wait for the last.
+	n.volumeNode = ""
 	if _, err := c.best(n); err != nil {
 		if p := c.knownPeer(sb.NodeID); p == nil || !p.look().status.GetLeaving() {
 			return nil
@@ -120,11 +126,10 @@ func (c *Control) move(ctx context.Context, sb *sandbox.Sandbox) error {
 	if sb, err = c.pause(ctx, sb, true, sandbox.ForMove); err != nil {
 		return err
 	}
-	if err = c.bringBack(ctx, sb); err == nil && c.isEmptying(c.published(sb.ID).record.NodeID) {
-		// The others refused it, and they get time to make room.
-		c.putOff(sb.ID, retryDelay)
+	if len(sb.Mounts) > 0 {
+		defer c.prompt(sb.NodeID)
 	}
-	return err
+	return c.bringBack(ctx, sb)
 }
 
 // bringBack wakes a suspended sandbox, as soon as some node could take it.
@@ -137,6 +142,10 @@ func (c *Control) bringBack(ctx context.Context, sb *sandbox.Sandbox) error {
 		return nil //nolint:nilerr // Every round looks again, at no cost to the sandbox.
 	}
 	sb, err = c.awake(ctx, sb)
+	if err == nil && c.isEmptying(sb.NodeID) {
+		// The others refused it, and they get time to make room.
+		c.putOff(sb.ID, retryDelay)
+	}
 	if errors.Is(err, sandbox.ErrDamaged) && sb != nil && sb.Phase == sandbox.Suspended {
 		// No retry will help, so its user gets to see it as paused.
 		_, pauseErr := c.commit(ctx, sb, markPaused)

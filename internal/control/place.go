@@ -18,13 +18,18 @@ const (
 	cacheBonus = 0.25
 	// probePatience bounds the wait for a node that is about to be trusted with a saved state.
 	probePatience = 2 * time.Second
+	// movePatience is how long a moving sandbox waits for another node before it
+	// may go back to a draining one.
+	movePatience = 20 * time.Second
 )
 
 // needs is what a run asks of a node.
 type needs struct {
 	source sandbox.Source
-	// cpuLevel and volumeHome are empty if any will do.
-	cpuLevel, volumeHome string
+	// cpuLevel, volumeHome and volumeNode are empty if any will do.
+	cpuLevel, volumeHome, volumeNode string
+	// lastVolumeNode may not have let go of a volume yet.
+	lastVolumeNode string
 	// near is a node that has the source at hand, whatever its last status said.
 	near string
 	// not are nodes to pass over.
@@ -35,21 +40,26 @@ type needs struct {
 
 // needsOf works out what a start of a sandbox from a source needs.
 func (c *Control) needsOf(ctx context.Context, sb *sandbox.Sandbox, source sandbox.Source) (n needs, err error) {
-	n = needs{source: source, near: sb.NodeID, lastResort: sb.Moving()}
+	n = needs{source: source, near: sb.NodeID, lastResort: sb.Moving() && time.Since(sb.PausedAt) > movePatience}
 	if source.State != "" && !source.Reboot {
 		if n.cpuLevel, err = c.store.NeededCPU(ctx, source.State); err != nil {
 			return n, err
 		}
 	}
 	for _, m := range sb.Mounts {
-		home, err := c.store.VolumeHome(ctx, m.VolumeID)
-		if err != nil {
+		use, err := c.store.VolumeUse(ctx, m.VolumeID, sb.ID)
+		switch {
+		case err != nil:
 			return n, err
+		case n.volumeHome != "" && use.Home != n.volumeHome:
+			return n, sandbox.Errorf(sandbox.ErrInvalid, "the volumes are on different nodes, %q and %q, so no sandbox can mount both", n.volumeHome, use.Home)
+		case use.Mounted && n.volumeNode != "" && use.NodeID != n.volumeNode:
+			return n, sandbox.Errorf(sandbox.ErrConflict,
+				"the volumes are in use on different nodes, %q and %q: pause or kill the sandboxes that mount one of them", n.volumeNode, use.NodeID)
+		case use.Mounted:
+			n.volumeNode = use.NodeID
 		}
-		if n.volumeHome != "" && home != n.volumeHome {
-			return n, sandbox.Errorf(sandbox.ErrInvalid, "the volumes are on different nodes, %q and %q, so no sandbox can mount both", n.volumeHome, home)
-		}
-		n.volumeHome = home
+		n.volumeHome, n.lastVolumeNode = use.Home, use.NodeID
 	}
 	return n, nil
 }
@@ -72,7 +82,7 @@ func (n needs) objection(v nodeView) objection {
 	switch {
 	case !v.usable() || slices.Contains(n.not, v.ID):
 		return isAway
-	case n.volumeHome != "" && v.volumeHome() != n.volumeHome:
+	case n.volumeHome != "" && v.volumeHome() != n.volumeHome, n.volumeNode != "" && v.ID != n.volumeNode:
 		return lacksVolume
 	case n.cpuLevel != "" && !slices.Contains(v.status.GetCpuLevels(), n.cpuLevel):
 		return lacksCPU
@@ -97,7 +107,7 @@ func (n needs) refusal(o objection) error {
 	why := "none answers"
 	switch o {
 	case lacksVolume:
-		why = "its volumes are on " + n.volumeHome + ", which does not answer"
+		why = "its volumes are on " + cmp.Or(n.volumeNode, n.volumeHome) + ", which does not answer"
 	case lacksCPU:
 		why = "its memory was saved on a CPU of the level " + n.cpuLevel + ", and no node that answers has that"
 	case isDraining:
@@ -116,6 +126,8 @@ func (n needs) merit(v nodeView) float64 {
 		return merit - 4
 	case free < startingMemory || v.status.GetDiskFree() <= 0:
 		return merit - 2
+	case v.ID == n.lastVolumeNode:
+		return merit + 2
 	case v.ID == n.near || v.cached[cmp.Or(n.source.State, n.source.Image)]:
 		return merit + cacheBonus
 	default:
@@ -144,13 +156,13 @@ func (c *Control) best(n needs) (best *peer, _ error) {
 }
 
 // place chooses the node for a run. The step belongs with the record that names it.
-func (c *Control) place(n needs) (node string, _ store.Step, _ error) {
+func (c *Control) place(n needs, sb *sandbox.Sandbox) (node string, _ store.Step, _ error) {
 	p, err := c.best(n)
 	if err != nil {
 		return "", nil, err
 	}
 	_, v := p.update(func(v *nodeView) { v.promised += startingMemory })
-	return p.id, store.Place(v.Node), nil
+	return p.id, store.Place(v.Node, sb), nil
 }
 
 // placeSaved is place for a sandbox that has something to lose. It first makes sure
@@ -162,7 +174,7 @@ func (c *Control) placeSaved(ctx context.Context, sb *sandbox.Sandbox, source sa
 		return "", nil, err
 	}
 	for {
-		node, step, err := c.place(n)
+		node, step, err := c.place(n, sb)
 		if err != nil || c.alone() {
 			return node, step, err
 		}

@@ -61,7 +61,7 @@ func (c *Control) tryElsewhere(ctx context.Context, sb *sandbox.Sandbox, refused
 		return sb, false
 	}
 	n.not = refused
-	node, step, err := c.place(n)
+	node, step, err := c.place(n, sb)
 	if err != nil {
 		return sb, false
 	}

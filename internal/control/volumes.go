@@ -24,7 +24,7 @@ func (c *Control) CreateVolume(ctx context.Context, team, name string) (*sandbox
 	if err != nil {
 		return nil, errNoNode
 	}
-	v := &sandbox.Volume{ID: sandbox.NewID(), TeamID: team, Name: name, Home: p.look().volumeHome()}
+	v := &sandbox.Volume{ID: sandbox.NewID(), TeamID: team, Name: name, Home: p.look().volumeHome(), NodeID: p.id}
 	if err := c.store.BeginVolume(ctx, v); err != nil {
 		return nil, err
 	}
@@ -52,19 +52,34 @@ func (c *Control) Volumes(ctx context.Context, team string) ([]*sandbox.Volume, 
 	return c.store.Volumes(ctx, team)
 }
 
-// VolumeNode gives a node that serves a volume's content.
+// VolumeNode gives the node that serves a volume's content.
 func (c *Control) VolumeNode(ctx context.Context, id string) (nodev1.VolumeServiceClient, error) {
-	home, err := c.store.VolumeHome(ctx, id)
-	if err != nil {
-		return nil, err
+	for {
+		use, err := c.store.VolumeUse(ctx, id, "")
+		if err != nil {
+			return nil, err
+		}
+		node, err := c.Reach(ctx, use.NodeID)
+		if err == nil {
+			return node.Volumes(), nil
+		}
+		if use.Mounted {
+			return nil, err
+		}
+		p, err := c.nodeAt(use.Home)
+		if err != nil {
+			return nil, err
+		}
+		if err := c.store.Apply(ctx, store.HandOverVolume(id, p.id, "")); err != nil && !isStale(err) {
+			return nil, err
+		}
 	}
-	return c.volumesAt(home)
 }
 
-func (c *Control) volumesAt(home string) (nodev1.VolumeServiceClient, error) {
+func (c *Control) nodeAt(home string) (*peer, error) {
 	for _, p := range c.allPeers() {
-		if v := p.look(); v.answers() && v.volumeHome() == home {
-			return p.client.Volumes(), nil
+		if v := p.look(); v.usable() && v.volumeHome() == home {
+			return p, nil
 		}
 	}
 	return nil, sandbox.Errorf(sandbox.ErrUnavailable, "the volume is on %s, which does not answer", home)
@@ -90,11 +105,11 @@ func (c *Control) removeVolumeNow(ctx context.Context, v *sandbox.Volume) {
 }
 
 func (c *Control) removeVolume(ctx context.Context, v *sandbox.Volume) error {
-	volumes, err := c.volumesAt(v.Home)
+	p, err := c.nodeAt(v.Home)
 	if err != nil {
 		return err
 	}
-	if _, err := volumes.DeleteVolume(ctx, &nodev1.DeleteVolumeRequest{VolumeId: v.ID}); err != nil {
+	if _, err := p.client.Volumes().DeleteVolume(ctx, &nodev1.DeleteVolumeRequest{VolumeId: v.ID}); err != nil {
 		return err
 	}
 	return c.store.Apply(ctx, store.ForgetStrayVolume(v.ID))

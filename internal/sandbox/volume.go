@@ -9,7 +9,9 @@ import (
 type Volume struct {
 	ID, TeamID, Name string
 	// Home names the node, or the storage that nodes share, that holds its files.
-	Home      string
+	Home string
+	// NodeID names the node that last used it. Only one at a time can.
+	NodeID    string
 	CreatedAt time.Time
 }
 

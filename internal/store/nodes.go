@@ -1,9 +1,11 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"hutch/internal/sandbox"
@@ -81,13 +83,19 @@ func ExpireNodes(before time.Time) Step {
 		AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE node_id = nodes.id AND phase <> 'paused')`, micros(before))
 }
 
-// Place belongs in the transaction that gives a node a run. It gives ErrMisplaced
-// if the node is no longer as it was read.
-func Place(node sandbox.Node) Step {
+// Place belongs in the transaction that gives a node a sandbox's run. It gives
+// ErrMisplaced if the node is no longer as it was read, or cannot have the volumes.
+func Place(node sandbox.Node, sb *sandbox.Sandbox) Step {
 	return func(ctx context.Context, tx queries) error {
 		_, err := scanString(tx.row(ctx, `SELECT id FROM nodes WHERE id = $1 AND lost_at = 0 AND draining = $2`, node.ID, node.Draining))
 		if errors.Is(err, sandbox.ErrNotFound) {
 			return ErrMisplaced
+		}
+		// One order for all keeps two transactions from waiting for each other.
+		for _, m := range slices.SortedFunc(slices.Values(sb.Mounts), func(a, b sandbox.Mount) int { return cmp.Compare(a.VolumeID, b.VolumeID) }) {
+			if err == nil {
+				err = HandOverVolume(m.VolumeID, node.ID, sb.ID)(ctx, tx)
+			}
 		}
 		return err
 	}

@@ -17,7 +17,7 @@ func TestLostNodeTakesNoRunUntilItsOldOnesAreGone(t *testing.T) {
 		nodes, err := s.Nodes(ctx)
 		must(t, err)
 		wantEqual(t, nodes, []sandbox.Node{node})
-		wantError(t, s.Apply(ctx, Place(sandbox.Node{ID: "n"})), ErrMisplaced)
+		wantError(t, s.Apply(ctx, Place(sandbox.Node{ID: "n"}, new(sandbox.Sandbox))), ErrMisplaced)
 		wantError(t, s.SetDraining(ctx, "m", true), sandbox.ErrNotFound)
 
 		running := addSandbox(t, s, team, sandbox.Running)
@@ -28,15 +28,29 @@ func TestLostNodeTakesNoRunUntilItsOldOnesAreGone(t *testing.T) {
 		must(t, s.LoseNode(ctx, "n"))
 		must(t, s.RegainNode(ctx, "n"))
 		must(t, s.Apply(ctx, ExpireNodes(time.Now())))
-		wantError(t, s.Apply(ctx, Place(node)), ErrMisplaced)
+		wantError(t, s.Apply(ctx, Place(node, running)), ErrMisplaced)
 
 		must(t, s.Apply(ctx, Delete(running)))
 		must(t, s.RegainNode(ctx, "n"))
-		must(t, s.Apply(ctx, ExpireNodes(time.Now()), Place(node)))
+		must(t, s.Apply(ctx, ExpireNodes(time.Now()), Place(node, running)))
 		must(t, s.LoseNode(ctx, "n"))
 		must(t, s.Apply(ctx, ExpireNodes(time.Now().Add(time.Second))))
 		_, err = s.Node(ctx, "n")
 		wantError(t, err, sandbox.ErrNotFound)
+	})
+}
+
+func TestVolumeHasRunsOnOneNodeOnly(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *Store) {
+		ctx, team := t.Context(), addTeam(t, s, "a")
+		volume := &sandbox.Volume{ID: "v", TeamID: team.ID, Name: "v", Home: "shared"}
+		must(t, s.BeginVolume(ctx, volume))
+		must(t, s.FinishVolume(ctx, volume))
+		wantEqual(t, race(t, 8, ErrMisplaced, func() error {
+			sb := newSandbox(team, sandbox.Starting)
+			sb.NodeID, sb.Mounts = sandbox.NewID(), []sandbox.Mount{{VolumeID: "v"}}
+			return s.Apply(ctx, HandOverVolume("v", sb.NodeID, sb.ID), Insert(sb))
+		}), 1)
 	})
 }
 

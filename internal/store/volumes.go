@@ -8,11 +8,11 @@ import (
 	"hutch/internal/sandbox"
 )
 
-const selectVolumes = `SELECT id, team_id, name, home, created_at FROM volumes `
+const selectVolumes = `SELECT id, team_id, name, home, node_id, created_at FROM volumes `
 
 func scanVolume(row scanner) (*sandbox.Volume, error) {
 	var v sandbox.Volume
-	return &v, row.Scan(&v.ID, &v.TeamID, &v.Name, &v.Home, timeAt(&v.CreatedAt))
+	return &v, row.Scan(&v.ID, &v.TeamID, &v.Name, &v.Home, &v.NodeID, timeAt(&v.CreatedAt))
 }
 
 const insertStrayVolume = `INSERT INTO stray_volumes (id, home, since) VALUES ($1, $2, $3)`
@@ -27,8 +27,8 @@ func (s *Store) BeginVolume(ctx context.Context, v *sandbox.Volume) error {
 func (s *Store) FinishVolume(ctx context.Context, v *sandbox.Volume) error {
 	v.CreatedAt = Now()
 	return s.write(ctx, func(tx queries) error {
-		_, err := tx.exec(ctx, `INSERT INTO volumes (id, team_id, name, home, created_at) VALUES ($1, $2, $3, $4, $5)`,
-			v.ID, v.TeamID, v.Name, v.Home, micros(v.CreatedAt))
+		_, err := tx.exec(ctx, `INSERT INTO volumes (id, team_id, name, home, node_id, created_at) VALUES ($1, $2, $3, $4, $5, $6)`,
+			v.ID, v.TeamID, v.Name, v.Home, v.NodeID, micros(v.CreatedAt))
 		if errors.Is(err, errDuplicate) {
 			return sandbox.Errorf(sandbox.ErrInvalid, "a volume named %q exists already", v.Name)
 		}
@@ -75,10 +75,39 @@ func (s *Store) StrayVolumes(ctx context.Context, before time.Time) ([]*sandbox.
 	}, `SELECT id, home FROM stray_volumes WHERE since < $1`, micros(before))
 }
 
-// VolumeHome names the node, or the shared storage, that holds a volume of any team.
-func (s *Store) VolumeHome(ctx context.Context, id string) (string, error) {
-	home, err := scanString(s.row(ctx, `SELECT home FROM volumes WHERE id = $1`, id))
-	return home, noVolume(err, id)
+// VolumeUse says where a volume is.
+type VolumeUse struct {
+	Home, NodeID string
+	// Mounted means that a run on that node may have it.
+	Mounted bool
+}
+
+// othersMounting selects the sandboxes, other than $2, that may have volume $1 in a run.
+const othersMounting = `SELECT 1 FROM mounts JOIN sandboxes ON sandboxes.id = sandbox_id
+	WHERE volume_id = $1 AND sandbox_id <> $2 AND ` + hasRun
+
+// VolumeUse finds a volume of any team. It disregards the run of the given sandbox.
+func (s *Store) VolumeUse(ctx context.Context, id, except string) (use VolumeUse, err error) {
+	err = s.row(ctx, `SELECT home, node_id, EXISTS (`+othersMounting+`) FROM volumes WHERE id = $1`, id, except).
+		Scan(&use.Home, &use.NodeID, &use.Mounted)
+	return use, noVolume(err, id)
+}
+
+// HandOverVolume gives a volume to a node, or ErrMisplaced if a run on another, not
+// counting that of the given sandbox, may have it.
+func HandOverVolume(id, node, except string) Step {
+	return func(ctx context.Context, tx queries) error {
+		// This locks the row, so the next statement sees every earlier hand-over's runs.
+		if _, err := tx.exec(ctx, `UPDATE volumes SET node_id = $2 WHERE id = $1`, id, node); err != nil {
+			return err
+		}
+		var elsewhere bool
+		err := tx.row(ctx, `SELECT EXISTS (`+othersMounting+` AND node_id <> $3)`, id, except, node).Scan(&elsewhere)
+		if elsewhere {
+			return ErrMisplaced
+		}
+		return err
+	}
 }
 
 // ForgetStrayVolume is for when its node has removed it.

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"hutch/test/harness"
@@ -49,6 +50,7 @@ func (c *client) send(ctx context.Context, r request) reply {
 	for pair := range slices.Chunk(r.headers, 2) {
 		request.Header.Set(pair[0], pair[1])
 	}
+	defer c.clock(r, time.Now())
 	response, err := c.HTTP.Do(request)
 	if err != nil {
 		return reply{body: []byte(err.Error())}
@@ -62,6 +64,15 @@ func (c *client) send(ctx context.Context, r request) reply {
 }
 
 var anID = regexp.MustCompile(`[a-z0-9]{16,}`)
+
+// clock keeps the longest wait for each kind of request.
+func (c *client) clock(r request, began time.Time) {
+	path, _, _ := strings.Cut(r.path, "?")
+	name := "ms at most for " + r.method + " " + anID.ReplaceAllString(path, "ID")
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.counts[name] = max(c.counts[name], int(time.Since(began).Milliseconds()))
+}
 
 // insist repeats a request until its reply is one that a repeat would not change.
 func (c *client) insist(ctx context.Context, r request, want ...int) ([]byte, error) {

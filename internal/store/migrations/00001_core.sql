@@ -159,6 +159,8 @@ CREATE TABLE volumes (
     name       TEXT NOT NULL,
     -- The node, or the storage that nodes share, that holds its files.
     home       TEXT NOT NULL,
+    -- The node that last used it. Only one at a time can.
+    node_id    TEXT NOT NULL,
     created_at BIGINT NOT NULL,
     UNIQUE (team_id, name)
 );
