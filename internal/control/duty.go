@@ -117,7 +117,7 @@ func (c *Control) move(ctx context.Context, sb *sandbox.Sandbox) error {
 	}
 	// The sandboxes that share its volumes move too, and all wait for the last.
 	n.volumeNode = ""
-	if _, err := c.best(n); err != nil {
+	if to, err := c.best(n); err != nil || to.look().isFull() {
 		if p := c.knownPeer(sb.NodeID); p == nil || !p.look().status.GetLeaving() {
 			return nil
 		}

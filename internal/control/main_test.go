@@ -94,6 +94,7 @@ func onMachine(t *testing.T, test func(t *testing.T, s *site, node *simNode)) {
 
 // onCluster runs a test with PostgreSQL, the nodes n1, n2 and n3, and two instances.
 func onCluster(t *testing.T, test func(t *testing.T, s *site, a, b *instance)) {
+	t.Parallel()
 	url := postgres.NewDatabase(t)
 	synctest.Test(t, func(t *testing.T) {
 		s := newSite(t, url)

@@ -120,7 +120,7 @@ func (c *Control) resumeFor(ctx context.Context, sb *sandbox.Sandbox, timeout ti
 		}
 		if sb.Phase == sandbox.Suspended && origin.Reboot {
 			// A new start tells every instance that the old processes are gone.
-			next.StartedAt = store.Now()
+			next.StartedAt = newStart(sb)
 		}
 		if options.AutoPause != nil && *options.AutoPause != sb.Lifecycle.AutoPause {
 			next.Lifecycle = sandbox.Lifecycle{AutoPause: *options.AutoPause}

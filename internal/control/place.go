@@ -75,6 +75,10 @@ func (c *Control) needsOfCopy(ctx context.Context, sb *sandbox.Sandbox) (needs, 
 	return n, err
 }
 
+func (v nodeView) isFull() bool {
+	return v.status.GetMemoryFree()-v.promised < startingMemory || v.status.GetDiskFree() <= 0
+}
+
 func (v nodeView) volumeHome() string { return cmp.Or(v.status.GetVolumeStore(), v.ID) }
 
 // objection says why a node cannot take a run. Later ones are the more telling.
@@ -119,12 +123,11 @@ func (n needs) refusal(o objection) error {
 // merit ranks the nodes that can take a run. One that seems full still ranks, last:
 // it alone knows what it can free, and what to say if that is too little.
 func (n needs) merit(v nodeView) float64 {
-	free := v.status.GetMemoryFree() - v.promised
-	merit := float64(free) / float64(max(v.status.GetMemoryTotal(), startingMemory))
+	merit := float64(v.status.GetMemoryFree()-v.promised) / float64(max(v.status.GetMemoryTotal(), startingMemory))
 	switch {
 	case v.Draining:
 		return merit - 4
-	case free < startingMemory || v.status.GetDiskFree() <= 0:
+	case v.isFull():
 		return merit - 2
 	case v.ID == n.lastVolumeNode:
 		return merit + 2

@@ -3,6 +3,7 @@ package control
 import (
 	"context"
 	"errors"
+	"time"
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -84,7 +85,7 @@ func (c *Control) confirmStart(ctx context.Context, sb *sandbox.Sandbox, leased 
 	}
 	next, err := c.commit(ctx, sb, func(next *sandbox.Sandbox) {
 		if sb.Suspension == "" {
-			next.StartedAt = store.Now()
+			next.StartedAt = newStart(sb)
 			next.Deadline = next.StartedAt.Add(sb.Deadline.Sub(sb.StartedAt))
 		}
 		next.Phase, next.Origin, next.Suspension = sandbox.Running, sandbox.Source{}, ""
@@ -93,6 +94,15 @@ func (c *Control) confirmStart(ctx context.Context, sb *sandbox.Sandbox, leased 
 		c.prompt(sb.NodeID)
 	}
 	return next, err
+}
+
+// newStart is the present, but never the start that a route may know the sandbox by.
+func newStart(sb *sandbox.Sandbox) time.Time {
+	now := store.Now()
+	if sb.Phase != sandbox.Starting && now.Equal(sb.StartedAt) {
+		return now.Add(time.Microsecond)
+	}
+	return now
 }
 
 // abandonStart stops the run, because a Start that failed to answer may have worked.

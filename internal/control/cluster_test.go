@@ -1,0 +1,379 @@
+package control_test
+
+import (
+	"context"
+	"database/sql"
+	"net/url"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"hutch/internal/sandbox"
+)
+
+func (in *instance) wantNode(id string, want sandbox.NodeState) {
+	in.t.Helper()
+	nodes, err := in.Nodes(in.ctx)
+	must(in.t, err)
+	wantEqual(in.t, nodes[slices.IndexFunc(nodes, func(n sandbox.NodeReport) bool { return n.ID == id })].State, want)
+}
+
+// stall holds an instance's next call of a kind, on its way there or back, until release.
+func (s *site) stall(who *instance, kind string, onWayBack bool) (release func()) {
+	var caught atomic.Bool
+	released := make(chan struct{})
+	s.intercept(func(in *instance, _, call string, back bool) error {
+		if in == who && call == kind && back == onWayBack && caught.CompareAndSwap(false, true) {
+			<-released
+		}
+		return nil
+	})
+	return func() { close(released) }
+}
+
+func inBackground(call func() error) <-chan error {
+	done := make(chan error, 1)
+	go func() { done <- call() }()
+	synctest.Wait()
+	return done
+}
+
+func TestRoutesStayRightAcrossInstances(t *testing.T) {
+	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
+		id := a.create(lifecycle(time.Hour, sandbox.Lifecycle{AutoPause: true, AutoResume: true}))
+		started, err := b.JustStarted(b.ctx)
+		must(t, err)
+		wantEqual(t, started, []string{id})
+		stream, err := b.Route(b.ctx, id)
+		must(t, err)
+
+		// No time passes, so no round helps b.
+		a.pause(id)
+		must(t, a.connect(id))
+		must(t, b.write(id, 2))
+		_, err = stream.Dial(b.ctx, 80)
+		wantError(t, err, sandbox.ErrNotFound, id)
+		a.pause(id)
+		b.wantWhole(id, 1, 2)
+		a.wantWhole(id, 1, 2)
+
+		stream, err = b.Route(b.ctx, id)
+		must(t, err)
+		must(t, a.Kill(a.ctx, team, id))
+		_, err = stream.Dial(b.ctx, 80)
+		wantError(t, err, sandbox.ErrNotFound, id)
+		wantEqual(t, stream.Context().Err() != nil, true)
+
+		// A deadline is kept as the last instance set it, also once that is gone.
+		id = a.create(lifecycle(time.Minute, sandbox.Lifecycle{}))
+		pass(aWhile)
+		must(t, b.SetTimeout(b.ctx, team, id, 2*time.Minute))
+		b.crash()
+		pass(2*time.Minute - time.Second)
+		a.wantState(id, sandbox.StateRunning)
+		pass(time.Second + aWhile)
+		a.wantState(id, gone)
+	})
+}
+
+func TestLivingInstanceKeepsItsWork(t *testing.T) {
+	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
+		id := a.create()
+		build, err := a.StartHidden(a.ctx, team, sandbox.Source{Image: image}, sandbox.Spec{Settings: sandbox.Settings{Timeout: time.Hour}})
+		must(t, err)
+		release := s.stall(a, "Checkpoint", false)
+		snapshot := inBackground(func() error { _, err := a.Snapshot(a.ctx, team, id, "", true); return err })
+		paused := inBackground(func() error { return b.Pause(b.ctx, team, id, true) })
+		pass(2 * time.Minute)
+		release()
+		must(t, <-snapshot)
+		must(t, <-paused)
+		must(t, build.Context().Err())
+
+		a.crash()
+		pass(aWhile)
+		wantEqual(t, s.runCounts(), [3]int{})
+		s.wantNoLeak(b)
+	})
+}
+
+func TestRetryOnAnotherInstanceGetsTheOneSandbox(t *testing.T) {
+	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
+		create := func(in *instance) func() error {
+			return func() error {
+				_, err := in.once("key", func(ctx context.Context) (string, error) { return transitions["create"].call(ctx, in, "") })
+				return err
+			}
+		}
+		release := s.stall(a, "Start", true)
+		first := inBackground(create(a))
+		wantError(t, create(b)(), sandbox.ErrKeyInProgress, "")
+		a.dead.Store(true)
+		must(t, a.store.Close())
+		must(t, create(b)())
+		release()
+		<-first
+		wantEqual(t, len(b.list()), 1)
+		s.wantNoLeak(b)
+	})
+}
+
+func TestLateCallsUndoNothing(t *testing.T) {
+	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
+		// a thaws late, when b's pause has frozen the run and saved it.
+		id := a.create()
+		thaw, checkpoint := make(chan struct{}), make(chan struct{})
+		s.intercept(func(in *instance, _, call string, back bool) error {
+			switch {
+			case in == a && call == "Checkpoint" && back:
+				return errCut
+			case in == a && call == "Thaw" && !back:
+				<-thaw
+			case in == b && call == "Checkpoint" && back:
+				<-checkpoint
+			}
+			return nil
+		})
+		failed := inBackground(func() error { return a.Pause(a.ctx, team, id, true) })
+		paused := inBackground(func() error { return b.Pause(b.ctx, team, id, true) })
+		close(thaw)
+		wantError(t, <-failed, sandbox.ErrUnavailable, "goes on running")
+		s.with(func() { wantEqual(t, s.runs[id][0].frozen, true) })
+		close(checkpoint)
+		must(t, <-paused)
+		s.wantNoLeak(a)
+	})
+}
+
+func TestCutOffNodeIsWaitedFor(t *testing.T) {
+	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
+		id := a.create()
+		node := a.get(id).NodeID
+		s.cut(node)
+		written := inBackground(func() error { return a.write(id, 2) })
+		pass(aWhile)
+		a.wantNode(node, sandbox.NodeSilent)
+		wantError(t, b.Pause(b.ctx, team, id, true), sandbox.ErrUnavailable, "does not answer")
+		if a.get(b.create()).NodeID == node {
+			t.Fatal("a silent node was chosen")
+		}
+		s.heal()
+		must(t, <-written)
+
+		// It is not lost while one instance hears it, nor while no node at all is heard.
+		s.cut(node, a)
+		pass(2 * lostAfter)
+		b.wantWhole(id, 1, 2)
+		s.intercept(func(*instance, string, string, bool) error { return errCut })
+		pass(2 * lostAfter)
+		s.heal()
+		pass(aWhile)
+		a.wantWhole(id, 1, 2)
+		s.wantNoLeak(a)
+	})
+}
+
+func TestLostNodeAndItsReturn(t *testing.T) {
+	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
+		s.set(func(n *simNode) { n.slots = 0 }, "n2", "n3")
+		running, paused, resuming, killed := a.create(), a.create(), a.create(), a.create()
+		for _, id := range []string{running, paused, resuming} {
+			a.pause(id)
+		}
+		must(t, a.connect(running))
+		must(t, a.write(running, 2))
+		stream, err := b.Route(b.ctx, running)
+		must(t, err)
+		s.set(func(n *simNode) { n.slots = 1000 }, "n2", "n3")
+
+		// The node is cut off just after it has started a resume.
+		s.intercept(func(_ *instance, _, call string, back bool) error {
+			if call == "Start" && back {
+				s.cut("n1")
+				return errCut
+			}
+			return nil
+		})
+		wantError(t, a.connect(resuming), sandbox.ErrUnavailable, "cut")
+		wantError(t, b.Kill(b.ctx, team, killed), sandbox.ErrUnavailable, "")
+		must(t, b.connect(paused))
+		b.wantWhole(paused, 1)
+		pass(lostAfter / 2)
+		wantError(t, b.connect(resuming), sandbox.ErrUnavailable, "does not answer")
+		b.wantState(running, sandbox.StateRunning)
+
+		pass(lostAfter/2 + aWhile)
+		b.wantNode("n1", sandbox.NodeLost)
+		must(t, b.connect(resuming))
+		a.wantWhole(resuming, 1)
+		b.wantState(running, gone)
+		wantEqual(t, stream.Context().Err() != nil, true)
+		b.wantLog(running, "n1, stopped answering")
+		b.wantWhole(b.createFrom(b.snapshots()[0]), 1)
+
+		s.heal()
+		pass(aWhile)
+		wantEqual(t, s.runCounts()[0], 0)
+		a.wantNode("n1", sandbox.NodeReady)
+		wantEqual(t, a.get(a.create()).NodeID, "n1")
+		a.wantState(running, gone)
+		s.wantNoLeak(a)
+	})
+}
+
+func TestOperatorDeclaresANodeLost(t *testing.T) {
+	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
+		id := a.create()
+		node := a.get(id).NodeID
+		wantError(t, b.DeclareLost(b.ctx, node), sandbox.ErrConflict, "answers")
+		s.cut(node)
+		must(t, b.DeclareLost(b.ctx, node))
+		synctest.Wait()
+		a.wantState(id, gone)
+		wantError(t, a.Join(a.ctx, "Not a name", "x:1"), sandbox.ErrInvalid, "cannot name a node")
+	})
+}
+
+func TestNodeKeepsItsSandboxesAtANewAddress(t *testing.T) {
+	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
+		id := a.create()
+		must(t, b.Join(b.ctx, a.get(id).NodeID, "elsewhere:1"))
+		pass(2 * lostAfter)
+		a.wantWhole(id, 1)
+		s.wantNoLeak(b)
+	})
+}
+
+func TestDrainMovesSandboxesUnnoticed(t *testing.T) {
+	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
+		id := a.create()
+		before := a.get(id)
+		streamA, errA := a.Route(a.ctx, id)
+		streamB, errB := b.Route(b.ctx, id)
+		must(t, errA)
+		must(t, errB)
+
+		// b acts on its own request before a hears of it.
+		release := s.stall(b, "Start", true)
+		must(t, b.SetDraining(b.ctx, before.NodeID, true))
+		pass(aWhile)
+		wantEqual(t, a.get(id).Phase, sandbox.Resuming)
+		wantEqual(t, a.list()[0].State(), sandbox.StateRunning)
+		held := []<-chan error{
+			inBackground(func() error { return a.write(id, 2) }),
+			inBackground(func() error { _, err := streamA.Dial(a.ctx, 80); return err }),
+			inBackground(func() error { _, err := streamB.Dial(b.ctx, 80); return err }),
+			inBackground(func() error { _, _, err := a.Connect(a.ctx, team, id, 0, true); return err }),
+		}
+		pass(time.Second)
+		for _, done := range held {
+			wantEqual(t, len(done), 0)
+		}
+		release()
+		for _, done := range held {
+			must(t, <-done)
+		}
+		after := a.get(id)
+		b.wantWhole(id, 1, 2)
+		wantEqual(t, []time.Time{after.StartedAt, after.Deadline}, []time.Time{before.StartedAt, before.Deadline})
+		if after.NodeID == before.NodeID || a.get(a.create()).NodeID == before.NodeID {
+			t.Fatal("the drained node still gets sandboxes")
+		}
+		must(t, streamA.Context().Err())
+		must(t, streamB.Context().Err())
+		s.wantNoLeak(a)
+	})
+}
+
+func TestDrainThatCannotMoveLosesNothing(t *testing.T) {
+	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
+		id := a.create()
+		node := a.get(id).NodeID
+		s.set(func(n *simNode) { n.failSave = diskFull }, node)
+		must(t, a.SetDraining(a.ctx, node, true))
+		pass(aWhile)
+		must(t, b.write(id, 2))
+
+		s.set(func(n *simNode) { n.slots = 0 }, othersThan(node)...)
+		s.set(func(n *simNode) { n.failSave = nil }, node)
+		pass(time.Minute)
+		must(t, b.write(id, 3))
+		wantEqual(t, a.get(id).NodeID, node)
+		wantEqual(t, a.get(id).Run, 1)
+
+		s.set(func(n *simNode) { n.slots = 10 }, othersThan(node)...)
+		a.wantWhole(id, 1, 2, 3)
+		wantEqual(t, a.get(id).NodeID != node, true)
+		s.wantNoLeak(a)
+	})
+}
+
+func TestRollingRestartLosesNothing(t *testing.T) {
+	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
+		ids := []string{a.create(), b.create(), a.create(), b.create()}
+		for i, node := range allNodes {
+			s.set(func(n *simNode) { n.leaving = true }, node)
+			wantEqual(t, s.runCounts()[i], 0)
+			s.cut(node)
+			must(t, a.shutDown())
+			a, b = b, s.start()
+			s.heal()
+			s.set(func(n *simNode) { n.leaving = false }, node)
+		}
+		for _, id := range ids {
+			b.wantWhole(id, 1)
+		}
+		s.wantNoLeak(a)
+	})
+}
+
+// setDatabaseAway has PostgreSQL drop all connections and refuse new ones, or accept them again.
+func (s *site) setDatabaseAway(away bool) {
+	address, err := url.Parse(s.url)
+	must(s.t, err)
+	name := address.Path[1:]
+	address.Path = "/postgres"
+	db, err := sql.Open("pgx", address.String())
+	must(s.t, err)
+	defer db.Close()
+	_, err = db.Exec("ALTER DATABASE " + name + " ALLOW_CONNECTIONS " + map[bool]string{true: "false", false: "true"}[away])
+	must(s.t, err)
+	_, err = db.Exec("SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = $1", name)
+	must(s.t, err)
+}
+
+func TestDatabaseAway(t *testing.T) {
+	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
+		id, pausing, expiring := a.create(), a.create(), a.create(lifecycle(aWhile+time.Second, sandbox.Lifecycle{}))
+		pass(aWhile)
+		pause := func(in *instance) error {
+			_, err := in.once("key", func(ctx context.Context) (string, error) { return "", in.Pause(ctx, team, pausing, true) })
+			return err
+		}
+		release := s.stall(a, "Checkpoint", true)
+		paused := inBackground(func() error { return pause(a) })
+		s.setDatabaseAway(true)
+		release()
+		wantEqual(t, <-paused != nil, true)
+
+		pass(aWhile)
+		for number, in := range []*instance{a, b} {
+			must(t, in.write(id, number+2))
+			_, err := in.Create(in.ctx, team, "base", sandbox.Settings{})
+			wantError(t, err, sandbox.ErrUnavailable, "database")
+			wantError(t, in.Kill(in.ctx, team, id), sandbox.ErrUnavailable, "database")
+			wantError(t, in.Healthy(in.ctx), sandbox.ErrUnavailable, "database")
+		}
+
+		s.setDatabaseAway(false)
+		pass(aWhile)
+		must(t, pause(b))
+		must(t, b.connect(pausing))
+		a.wantWhole(pausing, 1)
+		b.wantWhole(id, 1, 2, 3)
+		b.wantState(expiring, gone)
+		s.wantNoLeak(b)
+	})
+}
