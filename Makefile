@@ -9,7 +9,7 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),env,sudo --preserve-env env PATH="$(P
 GO_TEST := go test -count=1 -exec '$(AS_ROOT)'
 go_install = GOBIN=$(CURDIR)/.cache/tools go -C tools/$(1) install tool
 
-.PHONY: build run test e2e other-build bench runsc soak generate lint lint-go lint-clients images setup-server setup-clients setup-tests
+.PHONY: build run test e2e other-build bench runsc soak scale generate lint lint-go lint-clients images setup-server setup-clients setup-tests
 
 build:
 	go build -ldflags='-s -w' -o bin/ ./cmd/...
@@ -42,8 +42,13 @@ runsc:
 		ln -f .cache/bench/runsc .cache/bench/gvisor-bin/$$helper || exit; \
 	done
 
+# make soak RUN=SoakLives SOAK_TIME=5m SOAK_SEED=7
 soak: setup-clients images
-	$(GO_TEST) -timeout=2h -tags=soak -v -run=Soak ./test
+	$(GO_TEST) -timeout=0 -tags=soak -v -run='$(or $(RUN),Soak)' ./test
+
+# The control plane on simulated nodes.
+scale: setup-tests
+	$(GO_TEST) -timeout=1h -tags=soak -run='^$$' -bench='$(or $(RUN),.)' -benchtime=1x ./internal/control
 
 generate:
 	$(call go_install,generate)

@@ -50,6 +50,8 @@ type scanner interface {
 
 // exec counts the rows that the statement changed.
 func (q queries) exec(ctx context.Context, query string, args ...any) (int64, error) {
+	ctx, done := q.bounded(ctx)
+	defer done()
 	result, err := q.conn.ExecContext(ctx, query, portable(args)...)
 	if err != nil {
 		return 0, classify(err)

@@ -163,9 +163,9 @@ func (s *Store) Apply(ctx context.Context, steps ...Step) error {
 		s.writer.Lock()
 		defer s.writer.Unlock()
 	}
-	ctx, done := s.bounded(ctx)
+	limited, done := s.bounded(ctx)
 	defer done()
-	tx, err := s.db.BeginTx(ctx, nil)
+	tx, err := s.db.BeginTx(limited, nil)
 	if err != nil {
 		return classify(err)
 	}
@@ -174,7 +174,7 @@ func (s *Store) Apply(ctx context.Context, steps ...Step) error {
 		if step == nil {
 			continue
 		}
-		if err := step(ctx, queries{conn: tx}); err != nil {
+		if err := step(ctx, queries{tx, s.patience}); err != nil {
 			return err
 		}
 	}
@@ -210,8 +210,6 @@ func (s *Store) write(ctx context.Context, run func(tx queries) error) error {
 
 // exec runs one durable statement and counts the rows that it changed.
 func (s *Store) exec(ctx context.Context, query string, args ...any) (changed int64, err error) {
-	ctx, done := s.bounded(ctx)
-	defer done()
 	err = s.write(ctx, func(tx queries) error {
 		changed, err = tx.exec(ctx, query, args...)
 		return err

@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"hutch/internal/sandbox"
+	"hutch/test/postgres"
 )
 
 func wantEqual(t testing.TB, got, want any) {
@@ -57,6 +58,23 @@ func TestSQLiteFilesArePrivate(t *testing.T) {
 		must(t, err)
 		wantEqual(t, info.Mode().Perm(), os.FileMode(0o600))
 	}
+}
+
+func TestSilentPostgresIsGivenUpOn(t *testing.T) {
+	ctx, s := t.Context(), openStore(t, t.TempDir(), postgres.NewDatabase(t))
+	blocker, err := s.db.BeginTx(ctx, nil)
+	must(t, err)
+	defer blocker.Rollback() //nolint:errcheck // The database is thrown away.
+	_, err = blocker.ExecContext(ctx, `LOCK teams`)
+	must(t, err)
+	s.patience = 10 * time.Millisecond
+	_, rowErr := s.Team(ctx, "a")
+	_, allErr := s.Teams(ctx)
+	for _, err := range []error{rowErr, allErr, s.SetQuota(ctx, "a", sandbox.Quota{}), s.DeleteTeam(ctx, "a"), s.Apply(ctx, statement(`DELETE FROM teams`))} {
+		wantError(t, err, sandbox.ErrUnavailable)
+	}
+	_, err = s.EnsureTemplate(ctx, "", "name")
+	wantError(t, err, sandbox.ErrUnavailable)
 }
 
 func TestTeamsAndKeys(t *testing.T) {

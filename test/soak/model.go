@@ -52,7 +52,8 @@ type snapshot struct {
 
 // check compares a running sandbox with its model, and makes sure that it has a witness.
 func (c *client) check(ctx context.Context, b *box) error {
-	out, err := c.run(ctx, b, `shopt -s nullglob; sha256sum /dev/null `+onDisk+`soak-* `+inMemory+`soak-*; pgrep -x sleep >/dev/null && echo witness; true`)
+	out, err := c.run(ctx, b, `shopt -s nullglob; sha256sum /dev/null `+onDisk+`soak-* `+inMemory+`soak-*
+		read pid <`+inMemory+`witness && kill -0 $pid && echo witness; true`)
 	if err != nil {
 		return err
 	}
@@ -77,7 +78,7 @@ func (c *client) check(ctx context.Context, b *box) error {
 	c.add("checks against the model")
 	if !b.witness {
 		b.witness = true
-		_, err = c.run(ctx, b, `setsid sleep infinity &>/dev/null & until pgrep -x sleep; do :; done`)
+		_, err = c.run(ctx, b, `sleep infinity &>/dev/null & echo $! >`+inMemory+`witness`)
 	}
 	return err
 }
