@@ -150,7 +150,7 @@ func (c crashTest) whileTheNodeWorks(t *testing.T) {
 	}{{"pause", sandbox.Pausing, sandbox.Paused}, {"connect", sandbox.Resuming, sandbox.Running}, {"snapshots", sandbox.Copying, sandbox.Running}} {
 		// The outcome is barred, so that a quick node cannot get there before the kill.
 		lift := c.bar(t, fmt.Sprintf("OLD.phase = '%s'", step.during))
-		request, err := http.NewRequest("POST", c.URL+"/sandboxes/"+box.ID+"/"+step.action, strings.NewReader(bodyOf(step.action)))
+		request, err := http.NewRequest(http.MethodPost, c.URL+"/sandboxes/"+box.ID+"/"+step.action, strings.NewReader(bodyOf(step.action)))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -81,7 +81,7 @@ func TestRoutesStayRightAcrossInstances(t *testing.T) {
 func TestLivingInstanceKeepsItsWork(t *testing.T) {
 	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
 		id := a.create()
-		build, err := a.StartHidden(a.ctx, team, sandbox.Source{Image: image}, sandbox.Spec{Settings: sandbox.Settings{Timeout: time.Hour}})
+		build, err := a.StartHidden(a.ctx, team, sandbox.Source{Image: image}, sandbox.Spec{Timeout: time.Hour})
 		must(t, err)
 		release := s.stall(a, "Checkpoint", false)
 		snapshot := inBackground(func() error { _, err := a.Snapshot(a.ctx, team, id, "", true); return err })
@@ -114,7 +114,7 @@ func TestRetryOnAnotherInstanceGetsTheOneSandbox(t *testing.T) {
 		must(t, a.store.Close())
 		must(t, create(b)())
 		release()
-		<-first
+		wantEqual(t, <-first != nil, true)
 		wantEqual(t, len(b.list()), 1)
 		s.wantNoLeak(b)
 	})

@@ -163,7 +163,7 @@ func TestShutdownSavesAndTheNextStartBringsBack(t *testing.T) {
 	onMachine(t, func(t *testing.T, s *site, node *simNode) {
 		in := s.start()
 		id, expiring, pausing := in.create(), in.create(lifecycle(time.Minute, sandbox.Lifecycle{})), in.create(lifecycle(time.Minute, autoPause))
-		_, err := in.StartHidden(in.ctx, team, sandbox.Source{Image: image}, sandbox.Spec{Settings: sandbox.Settings{Timeout: time.Hour}})
+		_, err := in.StartHidden(in.ctx, team, sandbox.Source{Image: image}, sandbox.Spec{Timeout: time.Hour})
 		must(t, err)
 		must(t, in.shutDown())
 		s.with(func() { wantEqual(t, len(s.runs), 0) })
@@ -191,7 +191,7 @@ func TestAdoptedRunsGetTheirPolicyAndBuildsEnd(t *testing.T) {
 	onMachine(t, func(t *testing.T, s *site, node *simNode) {
 		in := s.start()
 		id := in.create(func(s *sandbox.Settings) { s.Network.Egress.Allow = []string{"a.test"} })
-		_, err := in.StartHidden(in.ctx, team, sandbox.Source{Image: image}, sandbox.Spec{Settings: sandbox.Settings{Timeout: time.Hour}})
+		_, err := in.StartHidden(in.ctx, team, sandbox.Source{Image: image}, sandbox.Spec{Timeout: time.Hour})
 		must(t, err)
 		in.crash()
 		s.with(func() { node.runs[id].policy, node.runs[id].adopted = nil, true })

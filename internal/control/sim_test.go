@@ -206,7 +206,7 @@ func (n *simNode) checkpoint(req *nodev1.CheckpointRequest) (*nodev1.CheckpointR
 	if err != nil || n.failSave != nil {
 		return nil, errors.Join(err, n.failSave)
 	}
-	state := &simState{guest: guest{files: slices.Clone(r.files)}}
+	state := &simState{files: slices.Clone(r.files)}
 	if req.Memory {
 		state.memory, state.cpuLevel = slices.Clone(r.memory), n.cpuLevels[0]
 	}

@@ -87,7 +87,7 @@ func all[T any](ctx context.Context, q reader, scan func(scanner) (T, error), qu
 	if err != nil {
 		return nil, classify(err)
 	}
-	defer rows.Close() //nolint:errcheck // Err reports the same.
+	defer rows.Close()
 	items := []T{}
 	for rows.Next() {
 		item, err := scan(rows)

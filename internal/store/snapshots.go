@@ -21,7 +21,7 @@ func AddSnapshot(sb *sandbox.Sandbox, state string, ref sandbox.Ref, snapshot *s
 		b := &sandbox.Build{
 			ID: uuid.NewString(), TemplateID: t.ID, Status: sandbox.BuildReady,
 			Source: sandbox.Source{State: state}, SandboxID: sb.ID,
-			BuildSpec: sandbox.BuildSpec{Resources: sb.Resources, Defaults: sb.Defaults, Tags: []string{ref.TagOrDefault()}},
+			Resources: sb.Resources, Defaults: sb.Defaults, Tags: []string{ref.TagOrDefault()},
 		}
 		b.Defaults.Env = sb.Environment()
 		err = tx.insertBuild(ctx, b)

@@ -76,7 +76,7 @@ func (u *user) create(ctx context.Context) error {
 }
 
 func (u *user) createFrom(ctx context.Context, from *snapshot) error {
-	b, template := &box{from: from, contents: contents{files: map[string]file{}}}, "base"
+	b, template := &box{from: from, files: map[string]file{}}, "base"
 	if from != nil {
 		b.contents, template = from.clone(), from.id
 	}
