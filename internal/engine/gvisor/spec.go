@@ -33,6 +33,8 @@ func settings() (*config.Config, error) {
 		"--root=/",
 		"--overlay2=none",
 		"--platform=systrap",
+		// Patching a process's code costs more than it saves, in all but the longest runs.
+		"--systrap-disable-syscall-patching",
 		"--allow-suid",
 		"--signal-unkillable-policy=linux",
 		// Otherwise a connection that a restore has cut reads a clean end of file.

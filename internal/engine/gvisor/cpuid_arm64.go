@@ -1,0 +1,4 @@
+package gvisor
+
+// leaveCPUIDAlone has nothing to do: this architecture has no such instruction.
+func leaveCPUIDAlone() error { return nil }
