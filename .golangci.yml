@@ -59,6 +59,14 @@ linters:
             - "!$test"
           allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/store, hutch/internal/secret, hutch/internal/auth]
           deny: *internal
+        observers:
+          list-mode: lax
+          files:
+            - "**/internal/monitor/**"
+            - "**/internal/webhook/**"
+            - "!$test"
+          allow: [hutch/internal/sandbox, hutch/internal/api, hutch/internal/control, hutch/internal/store]
+          deny: *internal
         credentials:
           list-mode: lax
           files:
@@ -84,6 +92,7 @@ linters:
             - "**/internal/volume/**"
             - "**/internal/image/**"
             - "**/internal/blob/**"
+            - "**/internal/certs/**"
             - "**/internal/agent/**"
             - "**/internal/interpreter/**"
             - "!$test"

@@ -35,7 +35,7 @@ func callAdmin(ctx context.Context, dir datadir.Dir, method, path string, body, 
 	if err != nil {
 		return err
 	}
-	return call(ctx, method, address.URL+"/admin"+path, token, body, reply)
+	return call(ctx, method, address.Local+"/admin"+path, token, body, reply)
 }
 
 func adminToken(dir datadir.Dir) (string, error) {

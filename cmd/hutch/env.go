@@ -28,7 +28,7 @@ func (envCommand) Run(ctx context.Context, dir datadir.Dir) error {
 	if err != nil {
 		return err
 	}
-	err = call(ctx, http.MethodGet, address.URL+"/teams", key, nil, nil)
+	err = call(ctx, http.MethodGet, address.Local+"/teams", key, nil, nil)
 	if refused, ok := errors.AsType[*refusal](err); ok && refused.Code == http.StatusUnauthorized {
 		return errors.New("the key that this command prints was revoked: the server makes another when it next starts, and `hutch keys create` makes one now")
 	}

@@ -1,26 +1,22 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/http"
 	"os"
 	"os/signal"
-	"strconv"
 	"syscall"
 	"time"
 
 	"hutch/internal/datadir"
+	"hutch/internal/monitor"
 	"hutch/internal/node"
 )
 
 const (
-	headerTimeout = 30 * time.Second
-	idleTimeout   = 10 * time.Minute
 	// replyGrace is for the last replies, once the sandboxes are saved.
 	replyGrace = time.Second
 	// minVolumeMiB leaves room for a journal.
@@ -28,18 +24,21 @@ const (
 )
 
 type serveCommand struct {
-	Listen      string     `default:"127.0.0.1:3773" placeholder:"ADDR" help:"Where to serve; port 0 takes a free one (default: ${default})."`
-	Domain      string     `placeholder:"HOST[:PORT]" help:"Guests' ports are at <port>-<sandbox>.<domain> (default: localhost and the server's port)."`
-	DatabaseURL string     `placeholder:"URL" help:"Use this PostgreSQL database instead of SQLite in the data directory."`
-	KeepRunning bool       `help:"When stopped, leave sandboxes running for the next server instead of saving them."`
-	PoolSize    uint16     `default:"4" help:"Guests kept ready for each template in use."`
-	VolumeDir   string     `placeholder:"DIR" type:"path" help:"Keep volumes here instead of in the data directory."`
-	LogLevel    slog.Level `default:"info" placeholder:"LEVEL" help:"debug, info, warn or error (default: ${default})."`
+	Listen      string `default:"127.0.0.1:3773" placeholder:"ADDR" help:"Where to serve; port 0 takes a free one (default: ${default})."`
+	URL         string `placeholder:"URL" help:"Where clients reach the server, if through a proxy or by another name than --domain."`
+	Domain      string `placeholder:"HOST[:PORT]" help:"Guests' ports are at <port>-<sandbox>.<domain> (default: the host of --url, or localhost and the server's port)."`
+	DatabaseURL string `placeholder:"URL" help:"Use this PostgreSQL database instead of SQLite in the data directory."`
+	KeepRunning bool   `help:"When stopped, leave sandboxes running for the next server instead of saving them."`
+	PoolSize    uint16 `default:"4" help:"Guests kept ready for each template in use."`
+	VolumeDir   string `placeholder:"DIR" type:"path" help:"Keep volumes here instead of in the data directory."`
 
 	Limits limitFlags `embed:"" group:"Limits"`
 
 	Templates templateFlags `embed:"" group:"Templates"`
 	Network   networkFlags  `embed:"" group:"Network"`
+
+	TLS        tlsFlags        `embed:"" group:"TLS"`
+	Monitoring monitoringFlags `embed:"" group:"Monitoring"`
 }
 
 type limitFlags struct {
@@ -64,7 +63,7 @@ func (c *serveCommand) Validate() error {
 }
 
 func (c *serveCommand) Run(ctx context.Context, path datadir.Dir) (err error) {
-	slog.SetLogLoggerLevel(c.LogLevel)
+	slog.SetDefault(monitor.NewLogger(os.Stderr, c.Monitoring.LogLevel, c.Monitoring.LogFormat == "json"))
 	// Ctrl-C also ends whatever reads the log, which must not end the server.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
@@ -76,16 +75,20 @@ func (c *serveCommand) Run(ctx context.Context, path datadir.Dir) (err error) {
 		return err
 	}
 	defer dir.Close()
-	listener, err := net.Listen("tcp", c.Listen)
+	front, err := c.listen(ctx, dir)
 	if err != nil {
-		return fmt.Errorf("%w: choose another address with --listen", err)
+		return err
 	}
-	defer listener.Close()
+	defer front.close()
+	running, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	stopMetrics, err := c.Monitoring.serveMetrics(fail)
+	if err != nil {
+		return err
+	}
+	defer stopMetrics()
 
-	s := &server{flags: c, dir: dir, address: c.address(listener.Addr().(*net.TCPAddr))}
-	web := &http.Server{ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, Protocols: new(http.Protocols)}
-	web.Protocols.SetHTTP1(true)
-	web.Protocols.SetUnencryptedHTTP2(true) // for gRPC
+	s, web := &server{flags: c, dir: dir, front: front, address: front.address}, newWebServer()
 	defer func() { err = errors.Join(err, shutDown(s, web)) }()
 	// A signal waits for this step, since only an open server can save what it adopted.
 	if web.Handler, err = s.open(context.WithoutCancel(ctx)); err != nil {
@@ -95,9 +98,7 @@ func (c *serveCommand) Run(ctx context.Context, path datadir.Dir) (err error) {
 		return err
 	}
 
-	running, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	go func() { fail(web.Serve(listener)) }()
+	front.serve(web, fail)
 	if err := s.becomeReady(running); err != nil {
 		fail(err)
 	}
@@ -107,19 +108,6 @@ func (c *serveCommand) Run(ctx context.Context, path datadir.Dir) (err error) {
 		return nil
 	}
 	return context.Cause(running)
-}
-
-// address is how a client on this machine reaches the server. Browsers and curl
-// resolve every name under localhost to loopback, with no DNS.
-func (c *serveCommand) address(bound *net.TCPAddr) datadir.Address {
-	host, port := bound.IP.String(), strconv.Itoa(bound.Port)
-	if bound.IP.IsUnspecified() {
-		host = "127.0.0.1"
-	}
-	if !bound.IP.IsLoopback() {
-		slog.Warn("keys and data cross the network unencrypted: put a proxy with TLS in front", "listen", bound)
-	}
-	return datadir.Address{URL: "http://" + net.JoinHostPort(host, port), Domain: cmp.Or(c.Domain, "localhost:"+port)}
 }
 
 // shutDown closes the server's parts before it waits for requests, because a

@@ -31,7 +31,7 @@ func (f teamFlag) caller(ctx context.Context, dir datadir.Dir) (func(method, pat
 		f.APIKey, err = dir.APIKey()
 	}
 	return func(method, path string, body, reply any) error {
-		return call(ctx, method, address.URL+path, f.APIKey, body, reply)
+		return call(ctx, method, address.Local+path, f.APIKey, body, reply)
 	}, err
 }
 

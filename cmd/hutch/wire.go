@@ -18,11 +18,13 @@ import (
 	"hutch/internal/control"
 	"hutch/internal/datadir"
 	"hutch/internal/gateway"
+	"hutch/internal/monitor"
 	"hutch/internal/node"
 	"hutch/internal/sandbox"
 	"hutch/internal/secret"
 	"hutch/internal/store"
 	"hutch/internal/template"
+	"hutch/internal/webhook"
 )
 
 // roomInterval is how often a server that started on a full host looks for room.
@@ -32,6 +34,7 @@ const roomInterval = time.Second
 type server struct {
 	flags   *serveCommand
 	dir     *datadir.Owned
+	front   *front
 	address datadir.Address
 
 	master   *auth.Master
@@ -42,6 +45,8 @@ type server struct {
 	control  *control.Control
 
 	templates *template.Service
+	audit     *monitor.Audit
+	webhook   *webhook.Sender
 
 	ready atomic.Bool
 	// saved is set once no sandbox needs the node. Until then it must not stop any.
@@ -52,7 +57,7 @@ type server struct {
 
 // open returns the handler of the one port. Call close even if it fails.
 func (s *server) open(ctx context.Context) (http.Handler, error) {
-	for _, step := range []func(context.Context) error{s.openStore, s.openAuth, s.openSecrets, s.openNode, s.openControl, s.openTemplates} {
+	for _, step := range []func(context.Context) error{s.openStore, s.openAuth, s.openSecrets, s.openMonitoring, s.openNode, s.openControl, s.openTemplates} {
 		if err := step(ctx); err != nil {
 			return nil, err
 		}
@@ -65,10 +70,11 @@ func (s *server) open(ctx context.Context) (http.Handler, error) {
 		Domain:  s.address.Domain,
 		MaxBody: int64(limits.MaxBodyMiB) << 20,
 		Ready:   s.checkReady,
+		Observe: s.observeCall,
 	})
 	rest.ServeTemplates(s.templates)
 	rest.ServeNetwork(s.policies.Vault, s.policies.Issuer)
-	return gateway.New(gateway.Config{
+	return s.measured(gateway.New(gateway.Config{
 		Sandboxes: gateway.Control(s.control),
 		Master:    s.master,
 		Limits: gateway.Limits{
@@ -76,7 +82,7 @@ func (s *server) open(ctx context.Context) (http.Handler, error) {
 			UploadBytes:  int64(limits.MaxUploadMiB) << 20,
 			Requests:     int64(limits.MaxSandboxRequests),
 		},
-	}).Handler(rest), nil
+	}).Handler(rest)), nil
 }
 
 func (s *server) onClose(closer func() error) {
@@ -153,7 +159,7 @@ func (s *server) openNode(ctx context.Context) error {
 }
 
 func (s *server) openControl(ctx context.Context) (err error) {
-	s.control, err = control.Open(ctx, control.Config{Store: s.store, Node: s.node, Policy: s.policies.For})
+	s.control, err = control.Open(ctx, control.Config{Store: s.store, Node: s.node, Policy: s.policies.For, Events: s.events()})
 	if err != nil {
 		return err
 	}
@@ -185,6 +191,9 @@ func (s *server) becomeReady(ctx context.Context) error {
 			return nil
 		}
 	}
+	if err == nil {
+		err = s.front.await(ctx)
+	}
 	if err != nil {
 		return err
 	}
@@ -194,7 +203,7 @@ func (s *server) becomeReady(ctx context.Context) error {
 
 func (s *server) checkReady() error {
 	if !s.ready.Load() {
-		return errors.New("the base template is not ready yet; the server's log says why")
+		return errors.New("the server is still starting; the server's log says why")
 	}
 	return nil
 }

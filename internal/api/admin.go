@@ -38,6 +38,7 @@ func (h admin) CreateTeam(w http.ResponseWriter, r *http.Request) {
 		writeError(w, r, err)
 		return
 	}
+	noteCreated(r, team.ID)
 	writeJSON(w, http.StatusCreated, describeTeam(team))
 }
 
@@ -90,6 +91,7 @@ func (h admin) CreateKey(w http.ResponseWriter, r *http.Request, team string) {
 		writeError(w, r, err)
 		return
 	}
+	noteCreated(r, key.ID)
 	reply := describeKey(key)
 	reply.Key = secret
 	writeJSON(w, http.StatusCreated, reply)

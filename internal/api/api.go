@@ -27,11 +27,14 @@ type Config struct {
 	MaxBody int64
 	// Ready says what a create would still lack, besides what Control knows of.
 	Ready func() error
+	// Observe, unless nil, is told of each request before its reply is complete.
+	Observe func(*Call)
 }
 
 // Server is the API's http.Handler. Add features to it before it serves.
 type Server struct {
 	router  router
+	handler http.Handler
 	control *control.Control
 	master  *auth.Master
 	teams   *auth.Teams
@@ -50,6 +53,7 @@ func New(config Config) *Server {
 		maxBody: cmp.Or(config.MaxBody, DefaultMaxBody),
 		ready:   config.Ready,
 	}
+	s.handler = observed(&s.router, config.Observe)
 	s.openRoutes().HandleFunc("GET /health", s.health)
 	sandboxesapi.HandlerWithOptions(sandboxes{s}, sandboxesapi.StdHTTPServerOptions{BaseRouter: s.teamRoutes(), ErrorHandlerFunc: badParameter})
 	adminapi.HandlerWithOptions(admin{s.teams}, adminapi.StdHTTPServerOptions{BaseRouter: s.adminRoutes(), ErrorHandlerFunc: badParameter})
@@ -59,7 +63,7 @@ func New(config Config) *Server {
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	s.router.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), maxBodyKey{}, s.maxBody)))
+	s.handler.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), maxBodyKey{}, s.maxBody)))
 }
 
 // health succeeds once a create would.

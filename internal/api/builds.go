@@ -36,6 +36,7 @@ func (h templates) RequestBuild(w http.ResponseWriter, r *http.Request) {
 		writeError(w, r, err)
 		return
 	}
+	noteCreated(r, b.ID)
 	writeJSON(w, http.StatusAccepted, templatesapi.RequestedBuild{
 		TemplateID: t.ID, BuildID: b.ID, Names: nameList(t.FullName()), Aliases: nameList(t.Name), Tags: b.Tags, Public: t.Public,
 	})

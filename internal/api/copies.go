@@ -27,6 +27,7 @@ func (h sandboxes) ForkSandbox(w http.ResponseWriter, r *http.Request, id string
 		if fork.Err != nil {
 			return sandboxesapi.ForkResult{Error: describeError(r, fork.Err)}
 		}
+		noteCreated(r, fork.Sandbox.ID)
 		return sandboxesapi.ForkResult{Sandbox: h.access(fork.Sandbox)}
 	}))
 }
@@ -41,6 +42,7 @@ func (h sandboxes) CreateSnapshot(w http.ResponseWriter, r *http.Request, id str
 		writeError(w, r, err)
 		return
 	}
+	noteCreated(r, snapshot.ID())
 	writeJSON(w, http.StatusCreated, describeSnapshot(snapshot))
 }
 

@@ -43,6 +43,7 @@ func (s *Server) adminRoutes() routes {
 				writeError(w, r, failure(http.StatusUnauthorized, "the admin API needs the bearer token that `hutch keys admin` prints"))
 				return
 			}
+			callOf(r).Admin = true
 			next(w, r)
 		}
 	}}
@@ -55,12 +56,14 @@ func (s *Server) requireTeam(next http.HandlerFunc) http.HandlerFunc {
 			writeError(w, r, failure(http.StatusUnauthorized, "send an API key, as X-API-KEY or as a bearer token"))
 			return
 		}
-		team, err := s.teams.Authenticate(r.Context(), key)
+		known, err := s.teams.Identify(r.Context(), key)
 		if err != nil {
 			writeError(w, r, err)
 			return
 		}
-		next(w, r.WithContext(context.WithValue(r.Context(), teamKey{}, team)))
+		call := callOf(r)
+		call.TeamID, call.KeyID = known.TeamID, known.ID
+		next(w, r.WithContext(context.WithValue(r.Context(), teamKey{}, known.TeamID)))
 	}
 }
 

@@ -37,6 +37,7 @@ func (rt *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	for _, mux := range slices.Backward(rt.byLiterals) {
 		if _, pattern := mux.Handler(r); pattern != "" {
+			callOf(r).Route = pattern
 			mux.ServeHTTP(w, r)
 			return
 		}

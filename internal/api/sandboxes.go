@@ -50,6 +50,7 @@ func (h sandboxes) create(w http.ResponseWriter, r *http.Request, timeout int64)
 		writeError(w, r, err)
 		return
 	}
+	noteCreated(r, created.ID)
 	writeJSON(w, http.StatusCreated, h.access(created))
 }
 

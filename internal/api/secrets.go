@@ -27,6 +27,9 @@ func (h network) CreateSecret(w http.ResponseWriter, r *http.Request) {
 	var body networkapi.NewSecret
 	if readJSON(w, r, &body) {
 		created, err := h.vault.Create(r.Context(), teamID(r), body.Name, body.Value, valueOr(body.Metadata, nil))
+		if err == nil {
+			noteCreated(r, created.ID)
+		}
 		writeSecret(w, r, http.StatusCreated, created, h.spread(r, err))
 	}
 }

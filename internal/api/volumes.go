@@ -56,6 +56,7 @@ func (h volumes) CreateVolume(w http.ResponseWriter, r *http.Request) {
 		writeError(w, r, err)
 		return
 	}
+	noteCreated(r, v.ID)
 	h.writeWithToken(w, http.StatusCreated, v)
 }
 

@@ -32,40 +32,49 @@ const (
 var errUnknownKey = sandbox.Errorf(sandbox.ErrUnauthenticated, "the API key is unknown or revoked")
 
 type knownKey struct {
-	teamID string
-	until  time.Time
+	key   *sandbox.Key
+	until time.Time
 }
 
 // Authenticate returns the id of the team that an API key belongs to.
 func (t *Teams) Authenticate(ctx context.Context, secret string) (string, error) {
+	key, err := t.Identify(ctx, secret)
+	if err != nil {
+		return "", err
+	}
+	return key.TeamID, nil
+}
+
+// Identify returns what is kept of an API key.
+func (t *Teams) Identify(ctx context.Context, secret string) (*sandbox.Key, error) {
 	if !strings.HasPrefix(secret, keyPrefix) {
-		return "", errUnknownKey
+		return nil, errUnknownKey
 	}
 	hash, now := hashKey(secret), time.Now()
 	t.mu.Lock()
 	known, revocations := t.known[hash], t.revocations
 	t.mu.Unlock()
 	if now.Before(known.until) {
-		return known.teamID, nil
+		return known.key, nil
 	}
 
 	key, err := t.store.KeyByHash(ctx, hash)
 	if errors.Is(err, sandbox.ErrNotFound) {
-		return "", errUnknownKey
+		return nil, errUnknownKey
 	}
 	if err != nil {
 		// The caller is a stranger so far, and is told nothing about the database.
 		if ctx.Err() == nil {
 			slog.Error("cannot look up an API key", "error", err)
 		}
-		return "", sandbox.Errorf(sandbox.ErrUnavailable, "the API key cannot be checked at the moment")
+		return nil, sandbox.Errorf(sandbox.ErrUnavailable, "the API key cannot be checked at the moment")
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.revocations == revocations {
-		t.known[hash] = knownKey{teamID: key.TeamID, until: now.Add(keyCacheTime)}
+		t.known[hash] = knownKey{key: key, until: now.Add(keyCacheTime)}
 	}
-	return key.TeamID, nil
+	return key, nil
 }
 
 // CreateKey gives a team a new API key. The secret cannot be had again.

@@ -58,6 +58,7 @@ type Config struct {
 	// Policy turns a sandbox's settings into what it may reach, or says what is
 	// wrong with them. If it is nil, sandboxes reach nothing.
 	Policy func(context.Context, *sandbox.Sandbox) (*nodev1.Policy, error)
+	Events Events
 }
 
 // Control is safe for concurrent use.

@@ -88,7 +88,7 @@ func (c *Control) commit(ctx context.Context, sb *sandbox.Sandbox, edit func(*sa
 	next.Version++
 	next.Owner = c.instance
 	edit(&next)
-	if err := c.apply(ctx, append(steps, store.Swap(&next))...); err != nil {
+	if err := c.transact(ctx, sb, &next, append(steps, store.Swap(&next))...); err != nil {
 		return sb, err
 	}
 	var err error
@@ -117,7 +117,7 @@ func mustOutlivePowerLoss(from, to sandbox.Phase) bool {
 
 // remove deletes a record, together with the given steps.
 func (c *Control) remove(ctx context.Context, sb *sandbox.Sandbox, steps ...store.Step) error {
-	if err := c.store.Apply(ctx, append(steps, store.Delete(sb))...); err != nil {
+	if err := c.transact(ctx, sb, nil, append(steps, store.Delete(sb))...); err != nil {
 		return err
 	}
 	c.withdraw(sb.ID)

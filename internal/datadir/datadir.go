@@ -26,6 +26,7 @@ const (
 	masterKeyFile = "master.key"
 	apiKeyFile    = "api.key"
 	addressFile   = "address.json"
+	auditLogFile  = "audit.log"
 )
 
 // The subdirectories.
@@ -33,6 +34,7 @@ const (
 	Store   = "store"
 	Node    = "node"
 	Uploads = "uploads"
+	ACME    = "acme"
 )
 
 // Dir is the path of a data directory. Its methods only read, and work beside a
@@ -60,6 +62,11 @@ func (d Dir) APIKey() (string, error) {
 // APIKeyPath names the file that holds APIKey and nothing else.
 func (d Dir) APIKeyPath() string {
 	return d.path(apiKeyFile)
+}
+
+// AuditLogPath names the audit log, unless the operator has put it elsewhere.
+func (d Dir) AuditLogPath() string {
+	return d.path(auditLogFile)
 }
 
 // Owned is a data directory that this process alone may change.

@@ -29,6 +29,8 @@ const (
 // Address says where clients find a server.
 type Address struct {
 	URL string `json:"url"`
+	// Local is plain HTTP, for programs on the server's machine.
+	Local string `json:"local"`
 	// Domain is what follows "<port>-<sandbox>." in the host of a guest's port.
 	Domain string `json:"domain"`
 }

@@ -106,6 +106,21 @@ func (g *Gateway) Handler(api http.Handler) http.Handler {
 	})
 }
 
+// Target says where in a sandbox a request goes: "agent", "interpreter" or "port".
+// It is empty for one that Handler gives to the API.
+func Target(r *http.Request) string {
+	switch _, port, addressed := address(r); {
+	case !addressed && !isSigned(r):
+		return ""
+	case !addressed || port == strconv.Itoa(agentPort):
+		return "agent"
+	case port == strconv.Itoa(interpreterPort):
+		return "interpreter"
+	default:
+		return "port"
+	}
+}
+
 var (
 	sandboxHost = regexp.MustCompile(`^([0-9]+)-([a-z0-9]+)\.`)
 	sandboxID   = regexp.MustCompile(`^[\w-]{1,128}$`)

@@ -184,3 +184,10 @@ func (s *Store) MountedVolume(ctx context.Context, team string, m sandbox.Mount)
 	}
 	return id, err
 }
+
+// Census counts all teams' sandboxes by what a list shows.
+func (s *Store) Census(ctx context.Context) (map[sandbox.State]int, error) {
+	var running, paused int
+	err := s.row(ctx, `SELECT count(*) FILTER (WHERE listed_as = 'running'), count(*) FILTER (WHERE listed_as = 'paused') FROM sandboxes`).Scan(&running, &paused)
+	return map[sandbox.State]int{sandbox.StateRunning: running, sandbox.StatePaused: paused}, err
+}

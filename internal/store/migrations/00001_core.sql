@@ -192,3 +192,17 @@ CREATE TABLE requests (
     PRIMARY KEY (team_id, name)
 );
 CREATE INDEX requests_by_age ON requests (created_at);
+
+-- Life-cycle events that the webhook's receiver has yet to accept.
+CREATE TABLE events (
+    sandbox_id TEXT NOT NULL,
+    version    BIGINT NOT NULL,
+    body       TEXT NOT NULL,
+    attempts   BIGINT NOT NULL,
+    -- When any instance may next try it.
+    due_at     BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    PRIMARY KEY (sandbox_id, version)
+);
+CREATE INDEX events_by_due ON events (due_at);
+CREATE INDEX events_by_age ON events (created_at);
