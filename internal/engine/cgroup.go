@@ -87,16 +87,20 @@ func (c cgroup) create(limits order.Limits) error {
 	)
 }
 
-// pids lists the group's processes, oldest first as a rule.
+// pids lists a guest's processes, oldest first as a rule.
 func (c cgroup) pids() []int {
+	// The server is in a v1 group for a moment, to start the guest.
+	return slices.DeleteFunc(c.members(), func(pid int) bool { return pid == os.Getpid() })
+}
+
+func (c cgroup) members() []int {
 	if len(c.Dirs) == 0 {
 		return nil
 	}
 	text, _ := os.ReadFile(filepath.Join(c.Dirs["pids"], "cgroup.procs")) // A group that is gone has none.
 	var pids []int
 	for field := range strings.FieldsSeq(string(text)) {
-		// The server is in a v1 group for a moment, to start the guest.
-		if pid, _ := strconv.Atoi(field); pid > 0 && pid != os.Getpid() {
+		if pid, _ := strconv.Atoi(field); pid > 0 {
 			pids = append(pids, pid)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/prometheus/procfs"
 )
@@ -38,12 +39,33 @@ func openCgroupTree(dir string) (cgroupTree, error) {
 		return tree, fmt.Errorf("cannot make a cgroup (in a container, run it privileged): %w", err)
 	}
 	if tree.guests.V2 {
-		if err := delegate(tree.memoryRoot, tree.guests.Dirs["memory"]); err != nil {
+		if err := errors.Join(vacate(tree.memoryRoot), delegate(tree.memoryRoot, tree.guests.Dirs["memory"])); err != nil {
 			tree.guests.removeIfEmpty()
-			return tree, fmt.Errorf("cannot turn on the cpu, memory and pids cgroup controllers (in a container, share the host's cgroup namespace): %w", err)
+			return tree, fmt.Errorf("cannot turn on the cpu, memory and pids cgroup controllers (if %s lacks one, enable it on the kernel's command line, as with cgroup_enable=memory, or give it to the container): %w",
+				filepath.Join(tree.memoryRoot, "cgroup.controllers"), err)
 		}
 	}
 	return tree, nil
+}
+
+// vacate moves a container's processes from the root of its cgroup namespace to
+// a child. Only the machine's own root, which has no type, may have both
+// processes and children with limits.
+func vacate(root string) error {
+	top := cgroup{V2: true, Dirs: map[string]string{"pids": root}}
+	if _, err := os.Stat(filepath.Join(root, "cgroup.type")); err != nil {
+		return nil //nolint:nilerr // It is the machine's root.
+	}
+	leaf := top.child("init")
+	for range 10 { // A process may fork before it is moved.
+		for _, pid := range top.members() {
+			err := errors.Join(leaf.make(), writeValue(filepath.Join(leaf.Dirs["pids"], "cgroup.procs"), pid))
+			if err != nil && !errors.Is(err, syscall.ESRCH) {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // delegate turns the controllers on for the children of dir.

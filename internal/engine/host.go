@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"hutch/internal/engine/order"
 )
 
 // CheckHost says what to do if this machine cannot run guests.
@@ -14,22 +16,45 @@ func CheckHost() error {
 	if os.Geteuid() != 0 {
 		return errors.New("sandboxes need root, for their namespaces and cgroups: run this with sudo")
 	}
-	var name unix.Utsname
-	if err := unix.Uname(&name); err != nil {
-		return err
-	}
-	if err := checkKernel(unix.ByteSliceToString(name.Release[:]), "/proc"); err != nil {
+	if _, err := CheckKernel(); err != nil {
 		return err
 	}
 	_, err := findCgroupTree()
 	return err
 }
 
+// CheckKernel names the kernel, or says what to do if it cannot run guests.
+func CheckKernel() (string, error) {
+	var name unix.Utsname
+	if err := unix.Uname(&name); err != nil {
+		return "", err
+	}
+	release := unix.ByteSliceToString(name.Release[:])
+	return "Linux " + release, checkKernel(release, "/proc")
+}
+
+// CheckCgroups makes and removes a guest's cgroup, and names the version.
+// scratch is a directory that no Engine has.
+func CheckCgroups(scratch string) (string, error) {
+	tree, err := openCgroupTree(scratch)
+	if err != nil {
+		return "", err
+	}
+	defer tree.guests.removeIfEmpty()
+	trial := tree.guests.child("trial")
+	defer trial.removeIfEmpty()
+	if err := trial.create(order.Limits{CPUs: 1}); err != nil {
+		return "", fmt.Errorf("a cgroup takes no limits (the kernel needs CONFIG_MEMCG, CONFIG_CFS_BANDWIDTH and CONFIG_CGROUP_PIDS): %w", err)
+	}
+	return trial.pick("v1", "v2") + ", with limits on memory, CPU and processes", nil
+}
+
 func checkKernel(release, proc string) error {
 	var major, minor int
 	_, _ = fmt.Sscanf(release, "%d.%d", &major, &minor) // What does not parse is too old.
-	if major < 5 || major == 5 && minor < 7 {
-		return fmt.Errorf("this kernel is Linux %s, and sandboxes need 5.7 or later: upgrade it", release)
+	// Guests need 5.7 for clone3 into a cgroup, and volumes 5.8 for LOOP_CONFIGURE.
+	if major < 5 || major == 5 && minor < 8 {
+		return fmt.Errorf("this kernel is Linux %s, and sandboxes need 5.8 or later: upgrade it", release)
 	}
 	status := readFields(filepath.Join(proc, "self/status"))
 	if _, ok := status["Seccomp:"]; !ok {

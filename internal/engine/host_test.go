@@ -17,8 +17,9 @@ func TestUnfitKernelIsToldWhatToDo(t *testing.T) {
 	}
 	for _, c := range []struct{ release, file, content, want string }{
 		{release: "6.1.0-28-amd64"},
-		{release: "5.4.0-200-generic", want: "need 5.7 or later"},
-		{release: "odd", want: "need 5.7 or later"},
+		{release: "5.8.0"},
+		{release: "5.7.19", want: "need 5.8 or later"},
+		{release: "odd", want: "need 5.8 or later"},
 		{"6.8.0", "self/status", "Name:\thutch\n", "CONFIG_SECCOMP_FILTER"},
 		{"6.8.0", "sys/user/max_net_namespaces", "0\n", "sysctl user.max_net_namespaces"},
 		{"6.8.0", "sys/kernel/yama/ptrace_scope", "3\n", "kernel.yama.ptrace_scope"},

@@ -40,9 +40,9 @@ func openLoop(dir, imagePath string) (*os.File, error) {
 }
 
 func newLoop(dir string, image *os.File) (*os.File, error) {
-	control, err := openDevice(dir, "misc", "loop-control")
+	control, err := openLoopControl(dir)
 	if err != nil {
-		return nil, fmt.Errorf("this machine has no loop devices (try modprobe loop): %s", err.Error())
+		return nil, err
 	}
 	defer control.Close()
 	config := unix.LoopConfig{Fd: uint32(image.Fd()), Size: 4096}
@@ -53,7 +53,7 @@ func newLoop(dir string, image *os.File) (*os.File, error) {
 		if err != nil {
 			return nil, err
 		}
-		loop, err := openDevice(dir, "block", fmt.Sprint("loop", number))
+		loop, err := openDevice(dir, fmt.Sprint("loop", number))
 		if err != nil {
 			return nil, err
 		}
@@ -80,7 +80,7 @@ func findLoop(dir string, image *os.File) (*os.File, error) {
 		if path, _ := os.ReadFile(backing); filepath.Base(strings.TrimSpace(string(path))) != filepath.Base(image.Name()) {
 			continue
 		}
-		loop, err := openDevice(dir, "block", strings.Split(backing, "/")[3])
+		loop, err := openDevice(dir, strings.Split(backing, "/")[3])
 		if err != nil {
 			continue
 		}
@@ -92,10 +92,18 @@ func findLoop(dir string, image *os.File) (*os.File, error) {
 	return nil, nil
 }
 
-// openDevice makes a file of its own for a device, since a container's /dev
-// lacks those that appear after its start.
-func openDevice(dir, class, name string) (*os.File, error) {
-	numbers, err := os.ReadFile(filepath.Join("/sys/class", class, name, "dev"))
+// openLoopControl goes by the device's fixed number. Where loop is a module,
+// /sys does not list the device until this has made the kernel load it.
+func openLoopControl(dir string) (*os.File, error) {
+	control, err := openNode(dir, "loop-control", unix.S_IFCHR, unix.Mkdev(10, 237))
+	if err != nil {
+		return nil, fmt.Errorf("this machine has no loop devices (try modprobe loop): %s", err.Error())
+	}
+	return control, nil
+}
+
+func openDevice(dir, name string) (*os.File, error) {
+	numbers, err := os.ReadFile(filepath.Join("/sys/class/block", name, "dev"))
 	if err != nil {
 		return nil, err
 	}
@@ -103,12 +111,14 @@ func openDevice(dir, class, name string) (*os.File, error) {
 	if _, err := fmt.Sscanf(string(numbers), "%d:%d", &major, &minor); err != nil {
 		return nil, err
 	}
-	kind := uint32(unix.S_IFCHR)
-	if class == "block" {
-		kind = unix.S_IFBLK
-	}
+	return openNode(dir, name, unix.S_IFBLK, unix.Mkdev(major, minor))
+}
+
+// openNode makes a file of its own for a device, since a container's /dev
+// lacks those that appear after its start.
+func openNode(dir, name string, kind uint32, number uint64) (*os.File, error) {
 	path := filepath.Join(dir, "."+name)
-	if err := unix.Mknod(path, kind|0o600, int(unix.Mkdev(major, minor))); err != nil && !errors.Is(err, unix.EEXIST) {
+	if err := unix.Mknod(path, kind|0o600, int(number)); err != nil && !errors.Is(err, unix.EEXIST) {
 		return nil, err
 	}
 	return os.OpenFile(path, os.O_RDWR, 0)

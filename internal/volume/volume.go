@@ -75,6 +75,22 @@ func Open(config Config) (*Store, error) {
 	return &Store{config: config, disks: map[string]*disk{}, uploads: map[string]*upload{}}, syncPath(filepath.Dir(config.Dir))
 }
 
+// CheckHost says what to do if this machine cannot keep volumes. It mounts
+// scratch for a moment.
+func CheckHost(scratch string) error {
+	if _, err := exec.LookPath("mke2fs"); err != nil {
+		return errors.New("making a volume needs mke2fs: install e2fsprogs")
+	}
+	if err := mountShelves(scratch); err != nil {
+		return fmt.Errorf("mounting %s: %w", scratch, err)
+	}
+	control, err := openLoopControl(scratch)
+	if err == nil {
+		err = control.Close()
+	}
+	return errors.Join(err, unmount(scratch))
+}
+
 // Close lets go of every volume. With keepShelves, guests keep theirs.
 func (s *Store) Close(keepShelves bool) error {
 	s.abortUploads()
