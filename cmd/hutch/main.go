@@ -8,12 +8,14 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
+	"github.com/willabides/kongplete"
 
 	"hutch/internal/datadir"
 )
 
 type commands struct {
 	DataDir datadir.Dir `default:"/var/lib/hutch" placeholder:"DIR" help:"The server's data directory (default: ${default})."`
+	Config  string      `placeholder:"FILE" help:"Read settings from this file (default: /etc/hutch/hutch.yaml)."`
 
 	Serve serveCommand `cmd:"" help:"Run the server."`
 	Env   envCommand   `cmd:"" help:"Print the variables that point E2B's SDKs and CLI at the server."`
@@ -23,16 +25,22 @@ type commands struct {
 
 	Templates templatesCommand `cmd:"" help:"Manage templates."`
 	Images    imagesCommand    `cmd:"" help:"Make the images of the built-in templates ahead of their first use."`
+
+	Doctor  doctorCommand  `cmd:"" help:"Check that this machine can run the server, and say what to fix."`
+	Version versionCommand `cmd:"" help:"Print the version."`
 }
 
 func main() {
 	var cli commands
-	parsed := kong.Parse(&cli,
+	parser := kong.Must(&cli,
 		kong.Name("hutch"),
 		kong.Description("Sandboxes for AI agents on your own machine, through E2B's SDKs."),
 		kong.DefaultEnvars("HUTCH"),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
 	)
+	kongplete.Complete(parser)
+	parsed, err := parser.Parse(os.Args[1:])
+	parser.FatalIfErrorf(err)
 	// Later signals are caught as well, so that none cuts short the saving of sandboxes.
 	ctx, stop := signal.NotifyContext(context.Background(), stopSignals()...)
 	defer stop()

@@ -66,6 +66,7 @@ func (c *serveCommand) Run(ctx context.Context, path datadir.Dir) (err error) {
 	slog.SetDefault(monitor.NewLogger(os.Stderr, c.Monitoring.LogLevel, c.Monitoring.LogFormat == "json"))
 	// Ctrl-C also ends whatever reads the log, which must not end the server.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	ctx, restarting := untilRestart(ctx)
 
 	if err := node.CheckHost(); err != nil {
 		return err
@@ -88,8 +89,19 @@ func (c *serveCommand) Run(ctx context.Context, path datadir.Dir) (err error) {
 	}
 	defer stopMetrics()
 
+<<<<<<< Updated upstream
 	s, web := &server{flags: c, dir: dir, front: front, address: front.address}, newWebServer()
 	defer func() { err = errors.Join(err, shutDown(s, web)) }()
+=======
+	s := &server{flags: c, dir: dir, address: c.address(listener.Addr().(*net.TCPAddr))}
+	web := &http.Server{ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, Protocols: new(http.Protocols)}
+	web.Protocols.SetHTTP1(true)
+	web.Protocols.SetUnencryptedHTTP2(true) // for gRPC
+	defer func() {
+		c.KeepRunning = c.KeepRunning || restarting()
+		err = errors.Join(err, shutDown(s, web))
+	}()
+>>>>>>> Stashed changes
 	// A signal waits for this step, since only an open server can save what it adopted.
 	if web.Handler, err = s.open(context.WithoutCancel(ctx)); err != nil {
 		return err
@@ -97,6 +109,7 @@ func (c *serveCommand) Run(ctx context.Context, path datadir.Dir) (err error) {
 	if err := dir.Publish(s.address); err != nil {
 		return err
 	}
+	tellSystemd()
 
 	front.serve(web, fail)
 	if err := s.becomeReady(running); err != nil {

@@ -49,7 +49,7 @@ func rerunIsolated() error {
 		return errors.New("these tests run sandboxes, which needs root: use make test")
 	}
 	cmd := exec.Command("/proc/self/exe", os.Args[1:]...)
-	cmd.Env = append(os.Environ(), isolatedVariable+"=1")
+	cmd.Env = append(os.Environ(), isolatedVariable+"=1", "HUTCH_CONFIG="+os.DevNull) // not an installed server's settings
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
 	return cmd.Run()
