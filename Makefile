@@ -9,10 +9,36 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),env,sudo --preserve-env env PATH="$(P
 GO_TEST := go test -count=1 -exec '$(AS_ROOT)'
 go_install = GOBIN=$(CURDIR)/.cache/tools go -C tools/$(1) install tool
 
+BIN := bin
+PREFIX := /usr/local
+ARCHES := amd64 arm64
+VERSION := $(shell packaging/version)
+
+.PHONY: install dist test-vm test-clone setup-vm
 .PHONY: build run test e2e other-build bench runsc soak scale generate lint lint-go lint-clients images setup-server setup-clients setup-tests
 
+# Only hutch carries the version, so that a release changes the engine only if its source did.
 build:
-	go build -ldflags='-s -w' -o bin/ ./cmd/...
+	go build -ldflags='-s -w' -o $(BIN)/ ./cmd/hutch-*
+	go build -ldflags='-s -w -X main.version=$(VERSION)' -o $(BIN)/ ./cmd/hutch
+
+install: setup-server build
+	$(AS_ROOT) packaging/install $(BIN) '$(PREFIX)'
+
+# make dist ARCHES=amd64
+dist: $(ARCHES:%=dist-%)
+
+dist-%:
+	GOARCH=$* $(MAKE) build BIN=.cache/dist/$*
+	packaging/pack .cache/dist/$* $* $(VERSION) dist
+
+# The package under systemd and cgroup v2, in an emulated machine.
+test-vm: setup-vm setup-server other-build dist-amd64
+	$(AS_ROOT) test/vm/run $(VERSION)
+
+# A fresh clone's `make install`, which compiles everything again.
+test-clone: setup-clients images
+	$(GO_TEST) -timeout=20m -tags=soak -v -run=InstalledFromClone ./test
 
 run: setup-server build
 	$(AS_ROOT) bin/hutch serve $(ARGS)
@@ -76,5 +102,5 @@ lint-clients: setup-clients
 images: setup-server build
 	echo base code-interpreter-v1 | xargs -n1 -P2 $(AS_ROOT) bin/hutch images
 
-setup-server setup-clients setup-tests: setup-%:
+setup-server setup-clients setup-tests setup-vm: setup-%:
 	@tools/setup $*
