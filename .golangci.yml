@@ -52,6 +52,13 @@ linters:
             - "!$test"
           allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/control, hutch/internal/store, hutch/internal/blob, hutch/internal/template/]
           deny: *internal
+        backup:
+          list-mode: lax
+          files:
+            - "**/internal/backup/**"
+            - "!$test"
+          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/control, hutch/internal/store, hutch/internal/blob, hutch/internal/datadir]
+          deny: *internal
         control:
           list-mode: lax
           files:

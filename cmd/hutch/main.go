@@ -23,6 +23,9 @@ type commands struct {
 	Nodes nodesCommand `cmd:"" help:"List and drain the machines that run sandboxes."`
 	Keys  keysCommand  `cmd:"" help:"Manage API keys."`
 
+	Backup  backupCommand  `cmd:"" help:"Copy all that a running server keeps into one file."`
+	Restore restoreCommand `cmd:"" help:"Fill a new data directory, or PostgreSQL and a bucket, from a backup."`
+
 	Templates templatesCommand `cmd:"" help:"Manage templates."`
 	Images    imagesCommand    `cmd:"" help:"Make the images of the built-in templates ahead of their first use."`
 

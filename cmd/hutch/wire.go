@@ -73,6 +73,9 @@ func (s *server) open(ctx context.Context) (http.Handler, error) {
 		Observe: s.observeCall,
 	})
 	rest.ServeTemplates(s.templates)
+	if err := s.serveBackup(rest); err != nil {
+		return nil, err
+	}
 	rest.ServeNetwork(s.policies.Vault, s.policies.Issuer)
 	return s.measured(gateway.New(gateway.Config{
 		Sandboxes: gateway.Control(s.control),

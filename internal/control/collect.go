@@ -110,7 +110,8 @@ func (c *Control) collect(ctx context.Context) error {
 		c.collectImages(ctx),
 		c.collectLogs(ctx),
 		c.collectVolumes(ctx),
-		c.store.Apply(ctx, store.ExpireRequests(now.Add(-requestRetention)), store.ExpireNodes(now.Add(-lossRetention))),
+		c.store.Apply(ctx, store.ExpireRequests(now.Add(-requestRetention)), store.ExpireNodes(now.Add(-lossRetention)),
+			store.ExpireBackups(now)),
 	)
 }
 

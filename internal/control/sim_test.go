@@ -249,6 +249,8 @@ func (n *simNode) list(*nodev1.ListRequest) (*nodev1.ListResponse, error) {
 
 // A wire joins one instance to one node.
 type wire struct {
+	// NodeServiceClient stands for the calls that control itself never makes.
+	nodev1.NodeServiceClient
 	node *simNode
 	// cross runs on the way there and on the way back. An error loses the call or its answer.
 	cross func(call string, back bool) error

@@ -37,6 +37,9 @@ const (
 	ACME    = "acme"
 )
 
+// ownNames are all that a server keeps at the top, but for its lock.
+var ownNames = []string{formatFile, masterKeyFile, apiKeyFile, addressFile, Store, Node, Uploads}
+
 // Dir is the path of a data directory. Its methods only read, and work beside a
 // running server.
 type Dir string
@@ -78,6 +81,17 @@ type Owned struct {
 // Open makes the directory if need be and takes it for this process, until Close
 // or the process's end. It refuses one that is in use or has a newer format.
 func Open(path string) (*Owned, error) {
+	o, err := take(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := o.checkFormat(); err != nil {
+		return nil, errors.Join(err, o.Close())
+	}
+	return o, nil
+}
+
+func take(path string) (*Owned, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
@@ -86,13 +100,7 @@ func Open(path string) (*Owned, error) {
 		return nil, err
 	}
 	o := &Owned{Dir: Dir(path)}
-	if err := o.takeLock(); err != nil {
-		return nil, err
-	}
-	if err := o.checkFormat(); err != nil {
-		return nil, errors.Join(err, o.Close())
-	}
-	return o, nil
+	return o, o.takeLock()
 }
 
 // Close lets another process open the directory.
@@ -112,6 +120,9 @@ func (o *Owned) KeepAPIKey(key string) error {
 }
 
 func (o *Owned) checkFormat() error {
+	if o.has(restoringFile) {
+		return fmt.Errorf("a restore into %s was cut short: run `hutch restore` again", o.Dir)
+	}
 	text, err := o.read(formatFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return o.initialize()
@@ -135,8 +146,8 @@ func (o *Owned) initialize() error {
 	_, err := o.MasterKey()
 	if errors.Is(err, fs.ErrNotExist) {
 		// The server would overwrite these, or clear them of what it does not know.
-		for _, name := range []string{apiKeyFile, addressFile, Store, Node, Uploads} {
-			if _, err := os.Lstat(o.path(name)); err == nil {
+		for _, name := range ownNames {
+			if o.has(name) {
 				return fmt.Errorf("%s is not a data directory of Hutch, yet it holds %q: choose another --data-dir", o.Dir, name)
 			}
 		}
@@ -152,6 +163,11 @@ func (o *Owned) initialize() error {
 
 func (d Dir) path(name string) string {
 	return filepath.Join(string(d), name)
+}
+
+func (d Dir) has(name string) bool {
+	_, err := os.Lstat(d.path(name))
+	return err == nil
 }
 
 func (d Dir) read(name string) (string, error) {

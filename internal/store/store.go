@@ -50,6 +50,20 @@ type Store struct {
 // Open opens the PostgreSQL database at databaseURL or, if that is empty, the
 // SQLite file in the data directory, and brings its schema up to date.
 func Open(ctx context.Context, dir, databaseURL string) (*Store, error) {
+	s, err := open(ctx, dir, databaseURL)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.pair(ctx, dir); err != nil {
+		return nil, errors.Join(fmt.Errorf("open the database: %w", err), s.db.Close())
+	}
+	return s, nil
+}
+
+// OpenCopy is Open for the SQLite file of a backup, which is no installation yet.
+func OpenCopy(ctx context.Context, dir string) (*Store, error) { return open(ctx, dir, "") }
+
+func open(ctx context.Context, dir, databaseURL string) (*Store, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
@@ -69,10 +83,7 @@ func Open(ctx context.Context, dir, databaseURL string) (*Store, error) {
 	s.db.SetMaxOpenConns(maxConnections)
 	s.db.SetMaxIdleConns(maxConnections)
 	s.conn = s.db
-	if err = s.migrate(ctx); err == nil {
-		err = s.pair(ctx, dir)
-	}
-	if err != nil {
+	if err := s.migrate(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the database: %w", err), s.db.Close())
 	}
 	return s, nil

@@ -28,6 +28,8 @@ type disk struct {
 	// mounted keeps the mount, which has no path.
 	mounted        *os.File
 	files, scratch *os.Root
+	// freezing is held while the file system is frozen.
+	freezing sync.Mutex
 
 	// Store.mu guards these.
 	users int
@@ -72,6 +74,7 @@ func (d *disk) open(image string) (err error) {
 	if d.mounted, err = d.newMount(); err != nil {
 		return err
 	}
+	thaw(fdPath(d.mounted)) // An earlier process may have died while it made a copy.
 	if d.files, err = os.OpenRoot(fdPath(d.mounted) + "/" + filesArea); err != nil {
 		return err
 	}

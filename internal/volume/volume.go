@@ -60,6 +60,8 @@ type Store struct {
 	mu      sync.Mutex
 	disks   map[string]*disk
 	uploads map[string]*upload
+	// copies holds each imageCopy by its id.
+	copies sync.Map
 }
 
 var _ nodev1.VolumeServiceClient = (*Store)(nil)
@@ -72,6 +74,7 @@ func Open(config Config) (*Store, error) {
 	if err := mountShelves(config.MountDir); err != nil {
 		return nil, fmt.Errorf("mounting %s: %w", config.MountDir, err)
 	}
+	thawShelves(config.MountDir)
 	return &Store{config: config, disks: map[string]*disk{}, uploads: map[string]*upload{}}, syncPath(filepath.Dir(config.Dir))
 }
 

@@ -75,6 +75,11 @@ const (
 	NodeServiceDeleteStateProcedure = "/hutch.node.v1.NodeService/DeleteState"
 	// NodeServiceCollectProcedure is the fully-qualified name of the NodeService's Collect RPC.
 	NodeServiceCollectProcedure = "/hutch.node.v1.NodeService/Collect"
+	// NodeServiceDescribeBlobProcedure is the fully-qualified name of the NodeService's DescribeBlob
+	// RPC.
+	NodeServiceDescribeBlobProcedure = "/hutch.node.v1.NodeService/DescribeBlob"
+	// NodeServiceReadBlobProcedure is the fully-qualified name of the NodeService's ReadBlob RPC.
+	NodeServiceReadBlobProcedure = "/hutch.node.v1.NodeService/ReadBlob"
 )
 
 // NodeServiceClient is a client for the hutch.node.v1.NodeService service.
@@ -138,6 +143,13 @@ type NodeServiceClient interface {
 	// Collect removes the images, primed states and engine builds that neither the
 	// request, a saved state nor a run refers to.
 	Collect(context.Context, *CollectRequest) (*CollectResponse, error)
+	// DescribeBlob lists the files of an image, an engine build or a saved state,
+	// for a backup. It checks a state's checksums.
+	//
+	// Errors: not_found; data_loss for a damaged state.
+	DescribeBlob(context.Context, *Blob) (*DescribeBlobResponse, error)
+	// ReadBlob gives one piece of a blob's file, of at most 1 MiB.
+	ReadBlob(context.Context, *ReadBlobRequest) (*ReadBlobResponse, error)
 }
 
 // NewNodeServiceClient constructs a client for the hutch.node.v1.NodeService service. By default,
@@ -247,27 +259,41 @@ func NewNodeServiceClient(httpClient connect.HTTPClient, baseURL string, opts ..
 			connect.WithSchema(nodeServiceMethods.ByName("Collect")),
 			connect.WithClientOptions(opts...),
 		),
+		describeBlob: connect.NewClient[Blob, DescribeBlobResponse](
+			httpClient,
+			baseURL+NodeServiceDescribeBlobProcedure,
+			connect.WithSchema(nodeServiceMethods.ByName("DescribeBlob")),
+			connect.WithClientOptions(opts...),
+		),
+		readBlob: connect.NewClient[ReadBlobRequest, ReadBlobResponse](
+			httpClient,
+			baseURL+NodeServiceReadBlobProcedure,
+			connect.WithSchema(nodeServiceMethods.ByName("ReadBlob")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
 // nodeServiceClient implements NodeServiceClient.
 type nodeServiceClient struct {
-	status      *connect.Client[StatusRequest, StatusResponse]
-	start       *connect.Client[StartRequest, StartResponse]
-	checkpoint  *connect.Client[CheckpointRequest, CheckpointResponse]
-	thaw        *connect.Client[ThawRequest, ThawResponse]
-	stop        *connect.Client[StopRequest, StopResponse]
-	list        *connect.Client[ListRequest, ListResponse]
-	find        *connect.Client[FindRequest, FindResponse]
-	setPolicy   *connect.Client[SetPolicyRequest, SetPolicyResponse]
-	usage       *connect.Client[UsageRequest, UsageResponse]
-	logs        *connect.Client[LogsRequest, LogsResponse]
-	appendLog   *connect.Client[AppendLogRequest, AppendLogResponse]
-	forget      *connect.Client[ForgetRequest, ForgetResponse]
-	warm        *connect.Client[WarmRequest, WarmResponse]
-	listStates  *connect.Client[ListStatesRequest, ListStatesResponse]
-	deleteState *connect.Client[DeleteStateRequest, DeleteStateResponse]
-	collect     *connect.Client[CollectRequest, CollectResponse]
+	status       *connect.Client[StatusRequest, StatusResponse]
+	start        *connect.Client[StartRequest, StartResponse]
+	checkpoint   *connect.Client[CheckpointRequest, CheckpointResponse]
+	thaw         *connect.Client[ThawRequest, ThawResponse]
+	stop         *connect.Client[StopRequest, StopResponse]
+	list         *connect.Client[ListRequest, ListResponse]
+	find         *connect.Client[FindRequest, FindResponse]
+	setPolicy    *connect.Client[SetPolicyRequest, SetPolicyResponse]
+	usage        *connect.Client[UsageRequest, UsageResponse]
+	logs         *connect.Client[LogsRequest, LogsResponse]
+	appendLog    *connect.Client[AppendLogRequest, AppendLogResponse]
+	forget       *connect.Client[ForgetRequest, ForgetResponse]
+	warm         *connect.Client[WarmRequest, WarmResponse]
+	listStates   *connect.Client[ListStatesRequest, ListStatesResponse]
+	deleteState  *connect.Client[DeleteStateRequest, DeleteStateResponse]
+	collect      *connect.Client[CollectRequest, CollectResponse]
+	describeBlob *connect.Client[Blob, DescribeBlobResponse]
+	readBlob     *connect.Client[ReadBlobRequest, ReadBlobResponse]
 }
 
 // Status calls hutch.node.v1.NodeService.Status.
@@ -414,6 +440,24 @@ func (c *nodeServiceClient) Collect(ctx context.Context, req *CollectRequest) (*
 	return nil, err
 }
 
+// DescribeBlob calls hutch.node.v1.NodeService.DescribeBlob.
+func (c *nodeServiceClient) DescribeBlob(ctx context.Context, req *Blob) (*DescribeBlobResponse, error) {
+	response, err := c.describeBlob.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ReadBlob calls hutch.node.v1.NodeService.ReadBlob.
+func (c *nodeServiceClient) ReadBlob(ctx context.Context, req *ReadBlobRequest) (*ReadBlobResponse, error) {
+	response, err := c.readBlob.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // NodeServiceHandler is an implementation of the hutch.node.v1.NodeService service.
 type NodeServiceHandler interface {
 	// Status says what the node has room for. Every control instance asks every
@@ -475,6 +519,13 @@ type NodeServiceHandler interface {
 	// Collect removes the images, primed states and engine builds that neither the
 	// request, a saved state nor a run refers to.
 	Collect(context.Context, *CollectRequest) (*CollectResponse, error)
+	// DescribeBlob lists the files of an image, an engine build or a saved state,
+	// for a backup. It checks a state's checksums.
+	//
+	// Errors: not_found; data_loss for a damaged state.
+	DescribeBlob(context.Context, *Blob) (*DescribeBlobResponse, error)
+	// ReadBlob gives one piece of a blob's file, of at most 1 MiB.
+	ReadBlob(context.Context, *ReadBlobRequest) (*ReadBlobResponse, error)
 }
 
 // NewNodeServiceHandler builds an HTTP handler from the service implementation. It returns the path
@@ -580,6 +631,18 @@ func NewNodeServiceHandler(svc NodeServiceHandler, opts ...connect.HandlerOption
 		connect.WithSchema(nodeServiceMethods.ByName("Collect")),
 		connect.WithHandlerOptions(opts...),
 	)
+	nodeServiceDescribeBlobHandler := connect.NewUnaryHandlerSimple(
+		NodeServiceDescribeBlobProcedure,
+		svc.DescribeBlob,
+		connect.WithSchema(nodeServiceMethods.ByName("DescribeBlob")),
+		connect.WithHandlerOptions(opts...),
+	)
+	nodeServiceReadBlobHandler := connect.NewUnaryHandlerSimple(
+		NodeServiceReadBlobProcedure,
+		svc.ReadBlob,
+		connect.WithSchema(nodeServiceMethods.ByName("ReadBlob")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/hutch.node.v1.NodeService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case NodeServiceStatusProcedure:
@@ -614,6 +677,10 @@ func NewNodeServiceHandler(svc NodeServiceHandler, opts ...connect.HandlerOption
 			nodeServiceDeleteStateHandler.ServeHTTP(w, r)
 		case NodeServiceCollectProcedure:
 			nodeServiceCollectHandler.ServeHTTP(w, r)
+		case NodeServiceDescribeBlobProcedure:
+			nodeServiceDescribeBlobHandler.ServeHTTP(w, r)
+		case NodeServiceReadBlobProcedure:
+			nodeServiceReadBlobHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -685,4 +752,12 @@ func (UnimplementedNodeServiceHandler) DeleteState(context.Context, *DeleteState
 
 func (UnimplementedNodeServiceHandler) Collect(context.Context, *CollectRequest) (*CollectResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.Collect is not implemented"))
+}
+
+func (UnimplementedNodeServiceHandler) DescribeBlob(context.Context, *Blob) (*DescribeBlobResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.DescribeBlob is not implemented"))
+}
+
+func (UnimplementedNodeServiceHandler) ReadBlob(context.Context, *ReadBlobRequest) (*ReadBlobResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.ReadBlob is not implemented"))
 }

@@ -2128,6 +2128,286 @@ func (*CollectResponse) Descriptor() ([]byte, []int) {
 	return file_node_proto_rawDescGZIP(), []int{38}
 }
 
+type Blob struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// images, runtimes or states.
+	Shelf         string `protobuf:"bytes,1,opt,name=shelf,proto3" json:"shelf,omitempty"`
+	Key           string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Blob) Reset() {
+	*x = Blob{}
+	mi := &file_node_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Blob) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Blob) ProtoMessage() {}
+
+func (x *Blob) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Blob.ProtoReflect.Descriptor instead.
+func (*Blob) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *Blob) GetShelf() string {
+	if x != nil {
+		return x.Shelf
+	}
+	return ""
+}
+
+func (x *Blob) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+type DescribeBlobResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Files []*BlobFile            `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
+	// The image and the engine build under a state.
+	Needs         []*Blob `protobuf:"bytes,2,rep,name=needs,proto3" json:"needs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DescribeBlobResponse) Reset() {
+	*x = DescribeBlobResponse{}
+	mi := &file_node_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DescribeBlobResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DescribeBlobResponse) ProtoMessage() {}
+
+func (x *DescribeBlobResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DescribeBlobResponse.ProtoReflect.Descriptor instead.
+func (*DescribeBlobResponse) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *DescribeBlobResponse) GetFiles() []*BlobFile {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+func (x *DescribeBlobResponse) GetNeeds() []*Blob {
+	if x != nil {
+		return x.Needs
+	}
+	return nil
+}
+
+type BlobFile struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for a blob that is one file.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Size int64  `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	Mode uint32 `protobuf:"varint,3,opt,name=mode,proto3" json:"mode,omitempty"`
+	// Unless empty, files of other states that have the same are this very file.
+	Identity      string `protobuf:"bytes,4,opt,name=identity,proto3" json:"identity,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BlobFile) Reset() {
+	*x = BlobFile{}
+	mi := &file_node_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BlobFile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BlobFile) ProtoMessage() {}
+
+func (x *BlobFile) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BlobFile.ProtoReflect.Descriptor instead.
+func (*BlobFile) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *BlobFile) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *BlobFile) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *BlobFile) GetMode() uint32 {
+	if x != nil {
+		return x.Mode
+	}
+	return 0
+}
+
+func (x *BlobFile) GetIdentity() string {
+	if x != nil {
+		return x.Identity
+	}
+	return ""
+}
+
+type ReadBlobRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Blob          *Blob                  `protobuf:"bytes,1,opt,name=blob,proto3" json:"blob,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Offset        int64                  `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadBlobRequest) Reset() {
+	*x = ReadBlobRequest{}
+	mi := &file_node_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadBlobRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadBlobRequest) ProtoMessage() {}
+
+func (x *ReadBlobRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadBlobRequest.ProtoReflect.Descriptor instead.
+func (*ReadBlobRequest) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{42}
+}
+
+func (x *ReadBlobRequest) GetBlob() *Blob {
+	if x != nil {
+		return x.Blob
+	}
+	return nil
+}
+
+func (x *ReadBlobRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ReadBlobRequest) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+type ReadBlobResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadBlobResponse) Reset() {
+	*x = ReadBlobResponse{}
+	mi := &file_node_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadBlobResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadBlobResponse) ProtoMessage() {}
+
+func (x *ReadBlobResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadBlobResponse.ProtoReflect.Descriptor instead.
+func (*ReadBlobResponse) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{43}
+}
+
+func (x *ReadBlobResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 var File_node_proto protoreflect.FileDescriptor
 
 const file_node_proto_rawDesc = "" +
@@ -2273,7 +2553,25 @@ const file_node_proto_rawDesc = "" +
 	"keep_since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\tkeepSince\x12\x1d\n" +
 	"\n" +
 	"cache_only\x18\x03 \x01(\bR\tcacheOnly\"\x11\n" +
-	"\x0fCollectResponse2\x8f\t\n" +
+	"\x0fCollectResponse\".\n" +
+	"\x04Blob\x12\x14\n" +
+	"\x05shelf\x18\x01 \x01(\tR\x05shelf\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key\"p\n" +
+	"\x14DescribeBlobResponse\x12-\n" +
+	"\x05files\x18\x01 \x03(\v2\x17.hutch.node.v1.BlobFileR\x05files\x12)\n" +
+	"\x05needs\x18\x02 \x03(\v2\x13.hutch.node.v1.BlobR\x05needs\"b\n" +
+	"\bBlobFile\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x12\n" +
+	"\x04mode\x18\x03 \x01(\rR\x04mode\x12\x1a\n" +
+	"\bidentity\x18\x04 \x01(\tR\bidentity\"f\n" +
+	"\x0fReadBlobRequest\x12'\n" +
+	"\x04blob\x18\x01 \x01(\v2\x13.hutch.node.v1.BlobR\x04blob\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
+	"\x06offset\x18\x03 \x01(\x03R\x06offset\"&\n" +
+	"\x10ReadBlobResponse\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data2\xa6\n" +
+	"\n" +
 	"\vNodeService\x12E\n" +
 	"\x06Status\x12\x1c.hutch.node.v1.StatusRequest\x1a\x1d.hutch.node.v1.StatusResponse\x12B\n" +
 	"\x05Start\x12\x1b.hutch.node.v1.StartRequest\x1a\x1c.hutch.node.v1.StartResponse\x12Q\n" +
@@ -2292,7 +2590,9 @@ const file_node_proto_rawDesc = "" +
 	"\n" +
 	"ListStates\x12 .hutch.node.v1.ListStatesRequest\x1a!.hutch.node.v1.ListStatesResponse\x12T\n" +
 	"\vDeleteState\x12!.hutch.node.v1.DeleteStateRequest\x1a\".hutch.node.v1.DeleteStateResponse\x12H\n" +
-	"\aCollect\x12\x1d.hutch.node.v1.CollectRequest\x1a\x1e.hutch.node.v1.CollectResponseB\x1bZ\x19hutch/internal/gen/nodev1b\x06proto3"
+	"\aCollect\x12\x1d.hutch.node.v1.CollectRequest\x1a\x1e.hutch.node.v1.CollectResponse\x12H\n" +
+	"\fDescribeBlob\x12\x13.hutch.node.v1.Blob\x1a#.hutch.node.v1.DescribeBlobResponse\x12K\n" +
+	"\bReadBlob\x12\x1e.hutch.node.v1.ReadBlobRequest\x1a\x1f.hutch.node.v1.ReadBlobResponseB\x1bZ\x19hutch/internal/gen/nodev1b\x06proto3"
 
 var (
 	file_node_proto_rawDescOnce sync.Once
@@ -2306,7 +2606,7 @@ func file_node_proto_rawDescGZIP() []byte {
 	return file_node_proto_rawDescData
 }
 
-var file_node_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
+var file_node_proto_msgTypes = make([]protoimpl.MessageInfo, 45)
 var file_node_proto_goTypes = []any{
 	(*Run)(nil),                   // 0: hutch.node.v1.Run
 	(*StatusRequest)(nil),         // 1: hutch.node.v1.StatusRequest
@@ -2347,19 +2647,24 @@ var file_node_proto_goTypes = []any{
 	(*DeleteStateResponse)(nil),   // 36: hutch.node.v1.DeleteStateResponse
 	(*CollectRequest)(nil),        // 37: hutch.node.v1.CollectRequest
 	(*CollectResponse)(nil),       // 38: hutch.node.v1.CollectResponse
-	nil,                           // 39: hutch.node.v1.StartRequest.EnvEntry
-	(*Policy)(nil),                // 40: hutch.node.v1.Policy
-	(*durationpb.Duration)(nil),   // 41: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 42: google.protobuf.Timestamp
+	(*Blob)(nil),                  // 39: hutch.node.v1.Blob
+	(*DescribeBlobResponse)(nil),  // 40: hutch.node.v1.DescribeBlobResponse
+	(*BlobFile)(nil),              // 41: hutch.node.v1.BlobFile
+	(*ReadBlobRequest)(nil),       // 42: hutch.node.v1.ReadBlobRequest
+	(*ReadBlobResponse)(nil),      // 43: hutch.node.v1.ReadBlobResponse
+	nil,                           // 44: hutch.node.v1.StartRequest.EnvEntry
+	(*Policy)(nil),                // 45: hutch.node.v1.Policy
+	(*durationpb.Duration)(nil),   // 46: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 47: google.protobuf.Timestamp
 }
 var file_node_proto_depIdxs = []int32{
 	3,  // 0: hutch.node.v1.Source.resources:type_name -> hutch.node.v1.Resources
 	0,  // 1: hutch.node.v1.StartRequest.run:type_name -> hutch.node.v1.Run
 	4,  // 2: hutch.node.v1.StartRequest.source:type_name -> hutch.node.v1.Source
-	39, // 3: hutch.node.v1.StartRequest.env:type_name -> hutch.node.v1.StartRequest.EnvEntry
-	40, // 4: hutch.node.v1.StartRequest.policy:type_name -> hutch.node.v1.Policy
+	44, // 3: hutch.node.v1.StartRequest.env:type_name -> hutch.node.v1.StartRequest.EnvEntry
+	45, // 4: hutch.node.v1.StartRequest.policy:type_name -> hutch.node.v1.Policy
 	6,  // 5: hutch.node.v1.StartRequest.volumes:type_name -> hutch.node.v1.VolumeMount
-	41, // 6: hutch.node.v1.StartRequest.lease:type_name -> google.protobuf.Duration
+	46, // 6: hutch.node.v1.StartRequest.lease:type_name -> google.protobuf.Duration
 	0,  // 7: hutch.node.v1.CheckpointRequest.run:type_name -> hutch.node.v1.Run
 	0,  // 8: hutch.node.v1.ThawRequest.run:type_name -> hutch.node.v1.Run
 	0,  // 9: hutch.node.v1.StopRequest.run:type_name -> hutch.node.v1.Run
@@ -2368,53 +2673,60 @@ var file_node_proto_depIdxs = []int32{
 	0,  // 12: hutch.node.v1.FindRequest.run:type_name -> hutch.node.v1.Run
 	16, // 13: hutch.node.v1.FindResponse.status:type_name -> hutch.node.v1.RunStatus
 	0,  // 14: hutch.node.v1.SetPolicyRequest.run:type_name -> hutch.node.v1.Run
-	40, // 15: hutch.node.v1.SetPolicyRequest.policy:type_name -> hutch.node.v1.Policy
-	42, // 16: hutch.node.v1.UsageRequest.start:type_name -> google.protobuf.Timestamp
-	42, // 17: hutch.node.v1.UsageRequest.end:type_name -> google.protobuf.Timestamp
+	45, // 15: hutch.node.v1.SetPolicyRequest.policy:type_name -> hutch.node.v1.Policy
+	47, // 16: hutch.node.v1.UsageRequest.start:type_name -> google.protobuf.Timestamp
+	47, // 17: hutch.node.v1.UsageRequest.end:type_name -> google.protobuf.Timestamp
 	23, // 18: hutch.node.v1.UsageResponse.samples:type_name -> hutch.node.v1.Sample
-	42, // 19: hutch.node.v1.Sample.time:type_name -> google.protobuf.Timestamp
-	42, // 20: hutch.node.v1.LogsRequest.start:type_name -> google.protobuf.Timestamp
+	47, // 19: hutch.node.v1.Sample.time:type_name -> google.protobuf.Timestamp
+	47, // 20: hutch.node.v1.LogsRequest.start:type_name -> google.protobuf.Timestamp
 	26, // 21: hutch.node.v1.LogsResponse.entries:type_name -> hutch.node.v1.LogEntry
-	42, // 22: hutch.node.v1.LogEntry.time:type_name -> google.protobuf.Timestamp
+	47, // 22: hutch.node.v1.LogEntry.time:type_name -> google.protobuf.Timestamp
 	4,  // 23: hutch.node.v1.WarmRequest.source:type_name -> hutch.node.v1.Source
-	42, // 24: hutch.node.v1.CollectRequest.keep_since:type_name -> google.protobuf.Timestamp
-	1,  // 25: hutch.node.v1.NodeService.Status:input_type -> hutch.node.v1.StatusRequest
-	5,  // 26: hutch.node.v1.NodeService.Start:input_type -> hutch.node.v1.StartRequest
-	8,  // 27: hutch.node.v1.NodeService.Checkpoint:input_type -> hutch.node.v1.CheckpointRequest
-	10, // 28: hutch.node.v1.NodeService.Thaw:input_type -> hutch.node.v1.ThawRequest
-	12, // 29: hutch.node.v1.NodeService.Stop:input_type -> hutch.node.v1.StopRequest
-	14, // 30: hutch.node.v1.NodeService.List:input_type -> hutch.node.v1.ListRequest
-	17, // 31: hutch.node.v1.NodeService.Find:input_type -> hutch.node.v1.FindRequest
-	19, // 32: hutch.node.v1.NodeService.SetPolicy:input_type -> hutch.node.v1.SetPolicyRequest
-	21, // 33: hutch.node.v1.NodeService.Usage:input_type -> hutch.node.v1.UsageRequest
-	24, // 34: hutch.node.v1.NodeService.Logs:input_type -> hutch.node.v1.LogsRequest
-	27, // 35: hutch.node.v1.NodeService.AppendLog:input_type -> hutch.node.v1.AppendLogRequest
-	29, // 36: hutch.node.v1.NodeService.Forget:input_type -> hutch.node.v1.ForgetRequest
-	31, // 37: hutch.node.v1.NodeService.Warm:input_type -> hutch.node.v1.WarmRequest
-	33, // 38: hutch.node.v1.NodeService.ListStates:input_type -> hutch.node.v1.ListStatesRequest
-	35, // 39: hutch.node.v1.NodeService.DeleteState:input_type -> hutch.node.v1.DeleteStateRequest
-	37, // 40: hutch.node.v1.NodeService.Collect:input_type -> hutch.node.v1.CollectRequest
-	2,  // 41: hutch.node.v1.NodeService.Status:output_type -> hutch.node.v1.StatusResponse
-	7,  // 42: hutch.node.v1.NodeService.Start:output_type -> hutch.node.v1.StartResponse
-	9,  // 43: hutch.node.v1.NodeService.Checkpoint:output_type -> hutch.node.v1.CheckpointResponse
-	11, // 44: hutch.node.v1.NodeService.Thaw:output_type -> hutch.node.v1.ThawResponse
-	13, // 45: hutch.node.v1.NodeService.Stop:output_type -> hutch.node.v1.StopResponse
-	15, // 46: hutch.node.v1.NodeService.List:output_type -> hutch.node.v1.ListResponse
-	18, // 47: hutch.node.v1.NodeService.Find:output_type -> hutch.node.v1.FindResponse
-	20, // 48: hutch.node.v1.NodeService.SetPolicy:output_type -> hutch.node.v1.SetPolicyResponse
-	22, // 49: hutch.node.v1.NodeService.Usage:output_type -> hutch.node.v1.UsageResponse
-	25, // 50: hutch.node.v1.NodeService.Logs:output_type -> hutch.node.v1.LogsResponse
-	28, // 51: hutch.node.v1.NodeService.AppendLog:output_type -> hutch.node.v1.AppendLogResponse
-	30, // 52: hutch.node.v1.NodeService.Forget:output_type -> hutch.node.v1.ForgetResponse
-	32, // 53: hutch.node.v1.NodeService.Warm:output_type -> hutch.node.v1.WarmResponse
-	34, // 54: hutch.node.v1.NodeService.ListStates:output_type -> hutch.node.v1.ListStatesResponse
-	36, // 55: hutch.node.v1.NodeService.DeleteState:output_type -> hutch.node.v1.DeleteStateResponse
-	38, // 56: hutch.node.v1.NodeService.Collect:output_type -> hutch.node.v1.CollectResponse
-	41, // [41:57] is the sub-list for method output_type
-	25, // [25:41] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	47, // 24: hutch.node.v1.CollectRequest.keep_since:type_name -> google.protobuf.Timestamp
+	41, // 25: hutch.node.v1.DescribeBlobResponse.files:type_name -> hutch.node.v1.BlobFile
+	39, // 26: hutch.node.v1.DescribeBlobResponse.needs:type_name -> hutch.node.v1.Blob
+	39, // 27: hutch.node.v1.ReadBlobRequest.blob:type_name -> hutch.node.v1.Blob
+	1,  // 28: hutch.node.v1.NodeService.Status:input_type -> hutch.node.v1.StatusRequest
+	5,  // 29: hutch.node.v1.NodeService.Start:input_type -> hutch.node.v1.StartRequest
+	8,  // 30: hutch.node.v1.NodeService.Checkpoint:input_type -> hutch.node.v1.CheckpointRequest
+	10, // 31: hutch.node.v1.NodeService.Thaw:input_type -> hutch.node.v1.ThawRequest
+	12, // 32: hutch.node.v1.NodeService.Stop:input_type -> hutch.node.v1.StopRequest
+	14, // 33: hutch.node.v1.NodeService.List:input_type -> hutch.node.v1.ListRequest
+	17, // 34: hutch.node.v1.NodeService.Find:input_type -> hutch.node.v1.FindRequest
+	19, // 35: hutch.node.v1.NodeService.SetPolicy:input_type -> hutch.node.v1.SetPolicyRequest
+	21, // 36: hutch.node.v1.NodeService.Usage:input_type -> hutch.node.v1.UsageRequest
+	24, // 37: hutch.node.v1.NodeService.Logs:input_type -> hutch.node.v1.LogsRequest
+	27, // 38: hutch.node.v1.NodeService.AppendLog:input_type -> hutch.node.v1.AppendLogRequest
+	29, // 39: hutch.node.v1.NodeService.Forget:input_type -> hutch.node.v1.ForgetRequest
+	31, // 40: hutch.node.v1.NodeService.Warm:input_type -> hutch.node.v1.WarmRequest
+	33, // 41: hutch.node.v1.NodeService.ListStates:input_type -> hutch.node.v1.ListStatesRequest
+	35, // 42: hutch.node.v1.NodeService.DeleteState:input_type -> hutch.node.v1.DeleteStateRequest
+	37, // 43: hutch.node.v1.NodeService.Collect:input_type -> hutch.node.v1.CollectRequest
+	39, // 44: hutch.node.v1.NodeService.DescribeBlob:input_type -> hutch.node.v1.Blob
+	42, // 45: hutch.node.v1.NodeService.ReadBlob:input_type -> hutch.node.v1.ReadBlobRequest
+	2,  // 46: hutch.node.v1.NodeService.Status:output_type -> hutch.node.v1.StatusResponse
+	7,  // 47: hutch.node.v1.NodeService.Start:output_type -> hutch.node.v1.StartResponse
+	9,  // 48: hutch.node.v1.NodeService.Checkpoint:output_type -> hutch.node.v1.CheckpointResponse
+	11, // 49: hutch.node.v1.NodeService.Thaw:output_type -> hutch.node.v1.ThawResponse
+	13, // 50: hutch.node.v1.NodeService.Stop:output_type -> hutch.node.v1.StopResponse
+	15, // 51: hutch.node.v1.NodeService.List:output_type -> hutch.node.v1.ListResponse
+	18, // 52: hutch.node.v1.NodeService.Find:output_type -> hutch.node.v1.FindResponse
+	20, // 53: hutch.node.v1.NodeService.SetPolicy:output_type -> hutch.node.v1.SetPolicyResponse
+	22, // 54: hutch.node.v1.NodeService.Usage:output_type -> hutch.node.v1.UsageResponse
+	25, // 55: hutch.node.v1.NodeService.Logs:output_type -> hutch.node.v1.LogsResponse
+	28, // 56: hutch.node.v1.NodeService.AppendLog:output_type -> hutch.node.v1.AppendLogResponse
+	30, // 57: hutch.node.v1.NodeService.Forget:output_type -> hutch.node.v1.ForgetResponse
+	32, // 58: hutch.node.v1.NodeService.Warm:output_type -> hutch.node.v1.WarmResponse
+	34, // 59: hutch.node.v1.NodeService.ListStates:output_type -> hutch.node.v1.ListStatesResponse
+	36, // 60: hutch.node.v1.NodeService.DeleteState:output_type -> hutch.node.v1.DeleteStateResponse
+	38, // 61: hutch.node.v1.NodeService.Collect:output_type -> hutch.node.v1.CollectResponse
+	40, // 62: hutch.node.v1.NodeService.DescribeBlob:output_type -> hutch.node.v1.DescribeBlobResponse
+	43, // 63: hutch.node.v1.NodeService.ReadBlob:output_type -> hutch.node.v1.ReadBlobResponse
+	46, // [46:64] is the sub-list for method output_type
+	28, // [28:46] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_node_proto_init() }
@@ -2429,7 +2741,7 @@ func file_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_node_proto_rawDesc), len(file_node_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   40,
+			NumMessages:   45,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -67,6 +67,8 @@ const (
 	// VolumeServiceAbortWriteProcedure is the fully-qualified name of the VolumeService's AbortWrite
 	// RPC.
 	VolumeServiceAbortWriteProcedure = "/hutch.node.v1.VolumeService/AbortWrite"
+	// VolumeServiceReadImageProcedure is the fully-qualified name of the VolumeService's ReadImage RPC.
+	VolumeServiceReadImageProcedure = "/hutch.node.v1.VolumeService/ReadImage"
 )
 
 // VolumeServiceClient is a client for the hutch.node.v1.VolumeService service.
@@ -97,6 +99,12 @@ type VolumeServiceClient interface {
 	WriteFile(context.Context, *WriteFileRequest) (*WriteFileResponse, error)
 	// AbortWrite ends an upload, if it has not ended.
 	AbortWrite(context.Context, *AbortWriteRequest) (*AbortWriteResponse, error)
+	// ReadImage gives the next piece, of at most 1 MiB, of a volume's disk image as
+	// it was at the first call. Writers wait while that call makes a copy, which
+	// ends with its last piece or when it is left alone for ten minutes.
+	//
+	// Errors: aborted if the copy has ended.
+	ReadImage(context.Context, *ReadImageRequest) (*ReadImageResponse, error)
 }
 
 // NewVolumeServiceClient constructs a client for the hutch.node.v1.VolumeService service. By
@@ -170,6 +178,12 @@ func NewVolumeServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 			connect.WithSchema(volumeServiceMethods.ByName("AbortWrite")),
 			connect.WithClientOptions(opts...),
 		),
+		readImage: connect.NewClient[ReadImageRequest, ReadImageResponse](
+			httpClient,
+			baseURL+VolumeServiceReadImageProcedure,
+			connect.WithSchema(volumeServiceMethods.ByName("ReadImage")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -185,6 +199,7 @@ type volumeServiceClient struct {
 	readFile     *connect.Client[ReadFileRequest, ReadFileResponse]
 	writeFile    *connect.Client[WriteFileRequest, WriteFileResponse]
 	abortWrite   *connect.Client[AbortWriteRequest, AbortWriteResponse]
+	readImage    *connect.Client[ReadImageRequest, ReadImageResponse]
 }
 
 // CreateVolume calls hutch.node.v1.VolumeService.CreateVolume.
@@ -277,6 +292,15 @@ func (c *volumeServiceClient) AbortWrite(ctx context.Context, req *AbortWriteReq
 	return nil, err
 }
 
+// ReadImage calls hutch.node.v1.VolumeService.ReadImage.
+func (c *volumeServiceClient) ReadImage(ctx context.Context, req *ReadImageRequest) (*ReadImageResponse, error) {
+	response, err := c.readImage.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // VolumeServiceHandler is an implementation of the hutch.node.v1.VolumeService service.
 type VolumeServiceHandler interface {
 	// CreateVolume returns once an empty volume is durable. If the volume is
@@ -305,6 +329,12 @@ type VolumeServiceHandler interface {
 	WriteFile(context.Context, *WriteFileRequest) (*WriteFileResponse, error)
 	// AbortWrite ends an upload, if it has not ended.
 	AbortWrite(context.Context, *AbortWriteRequest) (*AbortWriteResponse, error)
+	// ReadImage gives the next piece, of at most 1 MiB, of a volume's disk image as
+	// it was at the first call. Writers wait while that call makes a copy, which
+	// ends with its last piece or when it is left alone for ten minutes.
+	//
+	// Errors: aborted if the copy has ended.
+	ReadImage(context.Context, *ReadImageRequest) (*ReadImageResponse, error)
 }
 
 // NewVolumeServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -374,6 +404,12 @@ func NewVolumeServiceHandler(svc VolumeServiceHandler, opts ...connect.HandlerOp
 		connect.WithSchema(volumeServiceMethods.ByName("AbortWrite")),
 		connect.WithHandlerOptions(opts...),
 	)
+	volumeServiceReadImageHandler := connect.NewUnaryHandlerSimple(
+		VolumeServiceReadImageProcedure,
+		svc.ReadImage,
+		connect.WithSchema(volumeServiceMethods.ByName("ReadImage")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/hutch.node.v1.VolumeService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case VolumeServiceCreateVolumeProcedure:
@@ -396,6 +432,8 @@ func NewVolumeServiceHandler(svc VolumeServiceHandler, opts ...connect.HandlerOp
 			volumeServiceWriteFileHandler.ServeHTTP(w, r)
 		case VolumeServiceAbortWriteProcedure:
 			volumeServiceAbortWriteHandler.ServeHTTP(w, r)
+		case VolumeServiceReadImageProcedure:
+			volumeServiceReadImageHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -443,4 +481,8 @@ func (UnimplementedVolumeServiceHandler) WriteFile(context.Context, *WriteFileRe
 
 func (UnimplementedVolumeServiceHandler) AbortWrite(context.Context, *AbortWriteRequest) (*AbortWriteResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.VolumeService.AbortWrite is not implemented"))
+}
+
+func (UnimplementedVolumeServiceHandler) ReadImage(context.Context, *ReadImageRequest) (*ReadImageResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.VolumeService.ReadImage is not implemented"))
 }

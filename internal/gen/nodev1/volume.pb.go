@@ -1087,6 +1087,138 @@ func (*AbortWriteResponse) Descriptor() ([]byte, []int) {
 	return file_volume_proto_rawDescGZIP(), []int{17}
 }
 
+type ReadImageRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	VolumeId string                 `protobuf:"bytes,1,opt,name=volume_id,json=volumeId,proto3" json:"volume_id,omitempty"`
+	// Empty at the first call.
+	CopyId        string `protobuf:"bytes,2,opt,name=copy_id,json=copyId,proto3" json:"copy_id,omitempty"`
+	Offset        int64  `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadImageRequest) Reset() {
+	*x = ReadImageRequest{}
+	mi := &file_volume_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadImageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadImageRequest) ProtoMessage() {}
+
+func (x *ReadImageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_volume_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadImageRequest.ProtoReflect.Descriptor instead.
+func (*ReadImageRequest) Descriptor() ([]byte, []int) {
+	return file_volume_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ReadImageRequest) GetVolumeId() string {
+	if x != nil {
+		return x.VolumeId
+	}
+	return ""
+}
+
+func (x *ReadImageRequest) GetCopyId() string {
+	if x != nil {
+		return x.CopyId
+	}
+	return ""
+}
+
+func (x *ReadImageRequest) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+type ReadImageResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	CopyId string                 `protobuf:"bytes,1,opt,name=copy_id,json=copyId,proto3" json:"copy_id,omitempty"`
+	// Of the whole image.
+	Size int64 `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	// Where data belongs. What was passed over is zeros.
+	Offset int64 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	// Empty at the end.
+	Data          []byte `protobuf:"bytes,4,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadImageResponse) Reset() {
+	*x = ReadImageResponse{}
+	mi := &file_volume_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadImageResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadImageResponse) ProtoMessage() {}
+
+func (x *ReadImageResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_volume_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadImageResponse.ProtoReflect.Descriptor instead.
+func (*ReadImageResponse) Descriptor() ([]byte, []int) {
+	return file_volume_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ReadImageResponse) GetCopyId() string {
+	if x != nil {
+		return x.CopyId
+	}
+	return ""
+}
+
+func (x *ReadImageResponse) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *ReadImageResponse) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *ReadImageResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 var File_volume_proto protoreflect.FileDescriptor
 
 const file_volume_proto_rawDesc = "" +
@@ -1159,7 +1291,16 @@ const file_volume_proto_rawDesc = "" +
 	"\x05entry\x18\x02 \x01(\v2\x1a.hutch.node.v1.VolumeEntryR\x05entry\"0\n" +
 	"\x11AbortWriteRequest\x12\x1b\n" +
 	"\tupload_id\x18\x01 \x01(\tR\buploadId\"\x14\n" +
-	"\x12AbortWriteResponse2\x95\x06\n" +
+	"\x12AbortWriteResponse\"`\n" +
+	"\x10ReadImageRequest\x12\x1b\n" +
+	"\tvolume_id\x18\x01 \x01(\tR\bvolumeId\x12\x17\n" +
+	"\acopy_id\x18\x02 \x01(\tR\x06copyId\x12\x16\n" +
+	"\x06offset\x18\x03 \x01(\x03R\x06offset\"l\n" +
+	"\x11ReadImageResponse\x12\x17\n" +
+	"\acopy_id\x18\x01 \x01(\tR\x06copyId\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x16\n" +
+	"\x06offset\x18\x03 \x01(\x03R\x06offset\x12\x12\n" +
+	"\x04data\x18\x04 \x01(\fR\x04data2\xe5\x06\n" +
 	"\rVolumeService\x12W\n" +
 	"\fCreateVolume\x12\".hutch.node.v1.CreateVolumeRequest\x1a#.hutch.node.v1.CreateVolumeResponse\x12W\n" +
 	"\fDeleteVolume\x12\".hutch.node.v1.DeleteVolumeRequest\x1a#.hutch.node.v1.DeleteVolumeResponse\x12A\n" +
@@ -1173,7 +1314,8 @@ const file_volume_proto_rawDesc = "" +
 	"\bReadFile\x12\x1e.hutch.node.v1.ReadFileRequest\x1a\x1f.hutch.node.v1.ReadFileResponse\x12N\n" +
 	"\tWriteFile\x12\x1f.hutch.node.v1.WriteFileRequest\x1a .hutch.node.v1.WriteFileResponse\x12Q\n" +
 	"\n" +
-	"AbortWrite\x12 .hutch.node.v1.AbortWriteRequest\x1a!.hutch.node.v1.AbortWriteResponseB\x1bZ\x19hutch/internal/gen/nodev1b\x06proto3"
+	"AbortWrite\x12 .hutch.node.v1.AbortWriteRequest\x1a!.hutch.node.v1.AbortWriteResponse\x12N\n" +
+	"\tReadImage\x12\x1f.hutch.node.v1.ReadImageRequest\x1a .hutch.node.v1.ReadImageResponseB\x1bZ\x19hutch/internal/gen/nodev1b\x06proto3"
 
 var (
 	file_volume_proto_rawDescOnce sync.Once
@@ -1188,7 +1330,7 @@ func file_volume_proto_rawDescGZIP() []byte {
 }
 
 var file_volume_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_volume_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_volume_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_volume_proto_goTypes = []any{
 	(VolumeEntry_Type)(0),         // 0: hutch.node.v1.VolumeEntry.Type
 	(*CreateVolumeRequest)(nil),   // 1: hutch.node.v1.CreateVolumeRequest
@@ -1209,13 +1351,15 @@ var file_volume_proto_goTypes = []any{
 	(*WriteFileResponse)(nil),     // 16: hutch.node.v1.WriteFileResponse
 	(*AbortWriteRequest)(nil),     // 17: hutch.node.v1.AbortWriteRequest
 	(*AbortWriteResponse)(nil),    // 18: hutch.node.v1.AbortWriteResponse
-	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
+	(*ReadImageRequest)(nil),      // 19: hutch.node.v1.ReadImageRequest
+	(*ReadImageResponse)(nil),     // 20: hutch.node.v1.ReadImageResponse
+	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
 }
 var file_volume_proto_depIdxs = []int32{
 	0,  // 0: hutch.node.v1.VolumeEntry.type:type_name -> hutch.node.v1.VolumeEntry.Type
-	19, // 1: hutch.node.v1.VolumeEntry.accessed:type_name -> google.protobuf.Timestamp
-	19, // 2: hutch.node.v1.VolumeEntry.modified:type_name -> google.protobuf.Timestamp
-	19, // 3: hutch.node.v1.VolumeEntry.changed:type_name -> google.protobuf.Timestamp
+	21, // 1: hutch.node.v1.VolumeEntry.accessed:type_name -> google.protobuf.Timestamp
+	21, // 2: hutch.node.v1.VolumeEntry.modified:type_name -> google.protobuf.Timestamp
+	21, // 3: hutch.node.v1.VolumeEntry.changed:type_name -> google.protobuf.Timestamp
 	5,  // 4: hutch.node.v1.ChangePathRequest.at:type_name -> hutch.node.v1.VolumePath
 	7,  // 5: hutch.node.v1.ChangePathRequest.ownership:type_name -> hutch.node.v1.Ownership
 	5,  // 6: hutch.node.v1.ListDirRequest.at:type_name -> hutch.node.v1.VolumePath
@@ -1235,18 +1379,20 @@ var file_volume_proto_depIdxs = []int32{
 	13, // 20: hutch.node.v1.VolumeService.ReadFile:input_type -> hutch.node.v1.ReadFileRequest
 	15, // 21: hutch.node.v1.VolumeService.WriteFile:input_type -> hutch.node.v1.WriteFileRequest
 	17, // 22: hutch.node.v1.VolumeService.AbortWrite:input_type -> hutch.node.v1.AbortWriteRequest
-	2,  // 23: hutch.node.v1.VolumeService.CreateVolume:output_type -> hutch.node.v1.CreateVolumeResponse
-	4,  // 24: hutch.node.v1.VolumeService.DeleteVolume:output_type -> hutch.node.v1.DeleteVolumeResponse
-	6,  // 25: hutch.node.v1.VolumeService.StatPath:output_type -> hutch.node.v1.VolumeEntry
-	6,  // 26: hutch.node.v1.VolumeService.ChangePath:output_type -> hutch.node.v1.VolumeEntry
-	9,  // 27: hutch.node.v1.VolumeService.RemovePath:output_type -> hutch.node.v1.RemovePathResponse
-	11, // 28: hutch.node.v1.VolumeService.ListDir:output_type -> hutch.node.v1.ListDirResponse
-	6,  // 29: hutch.node.v1.VolumeService.MakeDir:output_type -> hutch.node.v1.VolumeEntry
-	14, // 30: hutch.node.v1.VolumeService.ReadFile:output_type -> hutch.node.v1.ReadFileResponse
-	16, // 31: hutch.node.v1.VolumeService.WriteFile:output_type -> hutch.node.v1.WriteFileResponse
-	18, // 32: hutch.node.v1.VolumeService.AbortWrite:output_type -> hutch.node.v1.AbortWriteResponse
-	23, // [23:33] is the sub-list for method output_type
-	13, // [13:23] is the sub-list for method input_type
+	19, // 23: hutch.node.v1.VolumeService.ReadImage:input_type -> hutch.node.v1.ReadImageRequest
+	2,  // 24: hutch.node.v1.VolumeService.CreateVolume:output_type -> hutch.node.v1.CreateVolumeResponse
+	4,  // 25: hutch.node.v1.VolumeService.DeleteVolume:output_type -> hutch.node.v1.DeleteVolumeResponse
+	6,  // 26: hutch.node.v1.VolumeService.StatPath:output_type -> hutch.node.v1.VolumeEntry
+	6,  // 27: hutch.node.v1.VolumeService.ChangePath:output_type -> hutch.node.v1.VolumeEntry
+	9,  // 28: hutch.node.v1.VolumeService.RemovePath:output_type -> hutch.node.v1.RemovePathResponse
+	11, // 29: hutch.node.v1.VolumeService.ListDir:output_type -> hutch.node.v1.ListDirResponse
+	6,  // 30: hutch.node.v1.VolumeService.MakeDir:output_type -> hutch.node.v1.VolumeEntry
+	14, // 31: hutch.node.v1.VolumeService.ReadFile:output_type -> hutch.node.v1.ReadFileResponse
+	16, // 32: hutch.node.v1.VolumeService.WriteFile:output_type -> hutch.node.v1.WriteFileResponse
+	18, // 33: hutch.node.v1.VolumeService.AbortWrite:output_type -> hutch.node.v1.AbortWriteResponse
+	20, // 34: hutch.node.v1.VolumeService.ReadImage:output_type -> hutch.node.v1.ReadImageResponse
+	24, // [24:35] is the sub-list for method output_type
+	13, // [13:24] is the sub-list for method input_type
 	13, // [13:13] is the sub-list for extension type_name
 	13, // [13:13] is the sub-list for extension extendee
 	0,  // [0:13] is the sub-list for field type_name
@@ -1268,7 +1414,7 @@ func file_volume_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_volume_proto_rawDesc), len(file_volume_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
