@@ -89,19 +89,11 @@ func (c *serveCommand) Run(ctx context.Context, path datadir.Dir) (err error) {
 	}
 	defer stopMetrics()
 
-<<<<<<< Updated upstream
 	s, web := &server{flags: c, dir: dir, front: front, address: front.address}, newWebServer()
-	defer func() { err = errors.Join(err, shutDown(s, web)) }()
-=======
-	s := &server{flags: c, dir: dir, address: c.address(listener.Addr().(*net.TCPAddr))}
-	web := &http.Server{ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, Protocols: new(http.Protocols)}
-	web.Protocols.SetHTTP1(true)
-	web.Protocols.SetUnencryptedHTTP2(true) // for gRPC
 	defer func() {
 		c.KeepRunning = c.KeepRunning || restarting()
 		err = errors.Join(err, shutDown(s, web))
 	}()
->>>>>>> Stashed changes
 	// A signal waits for this step, since only an open server can save what it adopted.
 	if web.Handler, err = s.open(context.WithoutCancel(ctx)); err != nil {
 		return err
