@@ -77,6 +77,6 @@ func addBytes(files *tar.Writer, name string, data []byte) error {
 	return err
 }
 
-func describe(c store.Census) string {
+func describe(c store.Contents) string {
 	return fmt.Sprintf("sandboxes: %d, templates and snapshots: %d, volumes: %d", c.Sandboxes, c.Templates, c.Volumes)
 }

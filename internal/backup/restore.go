@@ -52,14 +52,14 @@ func (t Target) Restore(ctx context.Context, archive io.Reader) (summary string,
 	r.undo = append(r.undo, r.dir.Abandon)
 	r.VolumeDir = cmp.Or(r.VolumeDir, r.path(volumesDir))
 
-	census, err := r.fill(ctx, archive)
+	contents, err := r.fill(ctx, archive)
 	if err != nil {
 		for _, undo := range slices.Backward(r.undo) {
 			err = errors.Join(err, undo())
 		}
 		return "", err
 	}
-	return fmt.Sprintf("the backup of %s (%s)", r.head.Time.Format(time.RFC3339), describe(census)), r.finish()
+	return fmt.Sprintf("the backup of %s (%s)", r.head.Time.Format(time.RFC3339), describe(contents)), r.finish()
 }
 
 func (r *restorer) path(name string) string { return filepath.Join(string(r.dir.Dir), name) }
@@ -67,36 +67,36 @@ func (r *restorer) path(name string) string { return filepath.Join(string(r.dir.
 // staging lies on the volumes' own disk, so that they are moved and not copied.
 func (r *restorer) staging() string { return filepath.Join(r.VolumeDir, ".restoring") }
 
-func (r *restorer) fill(ctx context.Context, archive io.Reader) (census store.Census, err error) {
+func (r *restorer) fill(ctx context.Context, archive io.Reader) (contents store.Contents, err error) {
 	storeDir, err := r.dir.Subdir(datadir.Store)
 	if err != nil {
-		return census, err
+		return contents, err
 	}
 	if r.DatabaseURL != "" {
 		if r.postgres, err = store.Open(ctx, storeDir, r.DatabaseURL); err != nil {
-			return census, err
+			return contents, err
 		}
 		defer r.postgres.Close()
 		if err := r.postgres.CheckEmpty(ctx); err != nil {
-			return census, err
+			return contents, err
 		}
 	}
 	if err := r.unpack(ctx, archive); err != nil {
-		return census, err
+		return contents, err
 	}
 	if r.records, err = store.OpenCopy(ctx, storeDir); err != nil {
-		return census, err
+		return contents, err
 	}
 	defer r.records.Close()
-	if census, err = r.records.Census(ctx); err != nil {
-		return census, err
+	if contents, err = r.records.Contents(ctx); err != nil {
+		return contents, err
 	}
 	for _, step := range []func(context.Context) error{r.checkBlobs, r.placeVolumes, r.keepKeys, r.moveRecords} {
 		if err := step(ctx); err != nil {
-			return census, err
+			return contents, err
 		}
 	}
-	return census, nil
+	return contents, nil
 }
 
 func (r *restorer) unpack(ctx context.Context, archive io.Reader) error {

@@ -59,14 +59,14 @@ func (s Source) Write(ctx context.Context, entries io.Writer) (summary string, e
 			return "", err
 		}
 	}
-	census, err := w.records.Census(ctx)
+	contents, err := w.records.Contents(ctx)
 	if err == nil {
 		err = w.addRecords()
 	}
 	if err != nil {
 		return "", err
 	}
-	return describe(census), errors.Join(addBytes(w.files, endEntry, nil), w.files.Close())
+	return describe(contents), errors.Join(addBytes(w.files, endEntry, nil), w.files.Close())
 }
 
 func (w *writer) keepHolding(ctx context.Context) (release func()) {

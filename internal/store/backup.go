@@ -137,16 +137,16 @@ func (s *Store) UserOf(ctx context.Context, key string) (string, error) {
 		UNION ALL SELECT 'template or snapshot ' || template_id FROM builds WHERE state_id = $1 OR image = $1`, key))
 }
 
-// Census counts what users keep.
-type Census struct {
+// Contents is how much users keep.
+type Contents struct {
 	Sandboxes int `json:"sandboxes"`
 	// Templates includes snapshots.
 	Templates int `json:"templates"`
 	Volumes   int `json:"volumes"`
 }
 
-// Census counts over all teams.
-func (s *Store) Census(ctx context.Context) (c Census, err error) {
+// Contents counts over all teams.
+func (s *Store) Contents(ctx context.Context) (c Contents, err error) {
 	err = s.row(ctx, `SELECT (SELECT count(*) FROM sandboxes), (SELECT count(*) FROM templates), (SELECT count(*) FROM volumes)`).
 		Scan(&c.Sandboxes, &c.Templates, &c.Volumes)
 	return c, err
