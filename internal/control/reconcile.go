@@ -186,9 +186,6 @@ func (c *Control) tend(ctx context.Context, p *peer, id string, f finding) {
 			c.logUntended(id, err)
 		}
 	}
-	if f.lost && len(f.strays) > 0 && err == nil {
-		p.reconcileSoon.raise()
-	}
 }
 
 // tendRecord puts in order a sandbox that may have a run on the finding's node.

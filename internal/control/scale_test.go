@@ -66,12 +66,13 @@ func BenchmarkCluster(b *testing.B) {
 	for i := range nodes {
 		must(b, in.Join(in.ctx, s.addNode(fmt.Sprint("n", i)).id, "address"))
 	}
+	create := func() error {
+		_, err := in.Create(in.ctx, team, "base", sandbox.Settings{Timeout: 24 * time.Hour})
+		return err
+	}
 	for batch := range batches {
 		cpu := cpuTime()
-		rate := repeat(b, sandboxes/batches, 32, func() error {
-			_, err := in.Create(in.ctx, team, "base", sandbox.Settings{Timeout: 24 * time.Hour})
-			return err
-		})
+		rate := repeat(b, sandboxes/batches, 32, create)
 		fmt.Printf("up to %6d sandboxes: %4.0f creates a second, each %v of this process's CPU\n",
 			(batch+1)*sandboxes/batches, rate, (cpuTime()-cpu)*batches/sandboxes)
 	}
@@ -91,6 +92,9 @@ func BenchmarkCluster(b *testing.B) {
 		}
 	})
 	fmt.Printf("sandboxes on a node: %d to %d\n", fewest, most)
+
+	must(b, in.store.SetQuota(in.ctx, team, sandbox.Quota{Running: 2 * sandboxes}))
+	fmt.Printf("with a quota on that one team: %.0f creates a second\n", repeat(b, 200, 32, create))
 }
 
 func heapBytes() int64 {
