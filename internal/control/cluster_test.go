@@ -239,7 +239,11 @@ func TestOperatorDeclaresANodeLost(t *testing.T) {
 func TestNodeKeepsItsSandboxesAtANewAddress(t *testing.T) {
 	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
 		id := a.create()
-		must(t, b.Join(b.ctx, a.get(id).NodeID, "elsewhere:1"))
+		node := a.get(id).NodeID
+		wantError(t, b.Join(b.ctx, node, "elsewhere:1"), sandbox.ErrConflict, "still answers")
+		s.cut(node)
+		must(t, b.Join(b.ctx, node, "elsewhere:1"))
+		s.heal()
 		pass(2 * lostAfter)
 		a.wantWhole(id, 1)
 		s.wantNoLeak(b)

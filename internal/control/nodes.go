@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"regexp"
 	"slices"
@@ -25,15 +26,37 @@ func (c *Control) Join(ctx context.Context, id, address string) error {
 	case address == "":
 		return sandbox.Errorf(sandbox.ErrInvalid, "node %q needs an address", id)
 	}
+	known := c.knownPeer(id)
+	isNew := known == nil || known.address != address
+	if isNew {
+		if err := c.checkVacant(ctx, id, address); err != nil {
+			return err
+		}
+	}
 	if err := c.store.AddNode(ctx, id, address); err != nil {
 		return err
 	}
-	known := c.knownPeer(id)
-	p, err := c.peer(ctx, id, known == nil || known.address != address)
+	p, err := c.peer(ctx, id, isNew)
 	if err == nil {
 		p.askSoon.raise()
 	}
 	return err
+}
+
+// checkVacant keeps a second machine from taking a node's name, since its empty list
+// of runs would lose all that node's sandboxes.
+func (c *Control) checkVacant(ctx context.Context, id, address string) error {
+	p, err := c.peer(ctx, id, true)
+	if errors.Is(err, sandbox.ErrNotFound) || err == nil && p.address == address {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if p.ask(); p.look().answers() {
+		return sandbox.Errorf(sandbox.ErrConflict, "node %q still answers at %s: give each machine a name of its own", id, p.address)
+	}
+	return nil
 }
 
 // Nodes reports every node, by id.
