@@ -19,7 +19,8 @@ const (
 // A file is written once, under a name that is never used again.
 type file struct {
 	sum [sha256.Size]byte
-	// unsure means that its write was not acknowledged, so it may be absent.
+	// unsure means that its write was not acknowledged in time, so it may be absent
+	// or, if a checkpoint caught the guest writing it, cut short.
 	unsure bool
 }
 
@@ -66,8 +67,12 @@ func (c *client) check(ctx context.Context, b *box) error {
 		return fmt.Errorf("the background process runs: %t, want %t", witness, b.witness)
 	}
 	for path, f := range b.files {
-		if sum, there := found[path]; (there || !f.unsure) && sum != fmt.Sprintf("%x", f.sum) {
-			return fmt.Errorf("%s has the sum %q, want %x", path, sum, f.sum)
+		switch sum, there := found[path]; {
+		case sum == fmt.Sprintf("%x", f.sum):
+		case !f.unsure:
+			return fmt.Errorf("the acknowledged %s has the sum %q, want %x", path, sum, f.sum)
+		case there:
+			c.add("sightings of an unacknowledged write that was cut short")
 		}
 	}
 	for path := range found {
