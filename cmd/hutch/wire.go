@@ -206,7 +206,7 @@ func (s *server) becomeReady(ctx context.Context) error {
 
 func (s *server) checkReady() error {
 	if !s.ready.Load() {
-		return errors.New("the server is still starting; the server's log says why")
+		return errors.New("the server is not ready yet; its log says why")
 	}
 	return nil
 }
