@@ -3,6 +3,7 @@ package bench
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,7 +15,7 @@ import (
 )
 
 // runscCommand gives, as a JSON array, a plain `runsc run` of one command on the
-// base template's image. It has no network and no cgroup, which only speeds it up.
+// base template's image. Its flags only keep it from leaving anything on the host.
 func runscCommand(b *testing.B, server *harness.Server) string {
 	dir := b.TempDir()
 	in := func(name string) string { return filepath.Join(dir, name) }
@@ -37,8 +38,8 @@ func runscCommand(b *testing.B, server *harness.Server) string {
 		},
 	})
 	command, commandErr := json.Marshal([]string{
-		harness.Path(".cache", "bench", "runsc"), "--root=" + in("state"), "--overlay2=root:dir=" + dir, "--network=none", "--ignore-cgroups",
-		"--host-settings=ignore", "--gofer-network-namespace=new", "run", "--bundle=" + dir, "baseline",
+		harness.Path(".cache", "bench", "runsc"), "--root=" + in("state"), "--overlay2=root:dir=" + dir,
+		"--host-settings=ignore", "--gofer-network-namespace=new", "run", "--bundle=" + dir, fmt.Sprint("hutch-baseline-", os.Getpid()),
 	})
 	err := errors.Join(specErr, commandErr,
 		os.Mkdir(in("root"), 0o755),

@@ -7,8 +7,10 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"slices"
 	"sync"
 	"syscall"
+	"unsafe"
 )
 
 const lastSignal = 64
@@ -29,17 +31,23 @@ var (
 	})
 )
 
-// BecomeInit makes this process reap orphans and survive every signal that can
-// be caught; the kernel keeps the others from init. They are caught rather than
-// ignored because children would inherit that.
+// BecomeInit makes this process reap orphans and survive signals. The kernel keeps
+// from init every signal that it has no handler for, so Go's handlers are taken
+// away. That also spares each child a system call to undo each of them.
 func BecomeInit() {
-	var signals []os.Signal
+	// Go needs these for faults of its own, and would die of one that is sent.
+	faults := []os.Signal{syscall.SIGSEGV, syscall.SIGBUS, syscall.SIGFPE, syscall.SIGILL, syscall.SIGTRAP}
+	signal.Notify(make(chan os.Signal, 1), faults...)
+	const allThreads = syscall.Signal(33)
+	needed := append([]os.Signal{syscall.SIGURG, syscall.SIGCHLD, allThreads}, faults...)
 	for number := syscall.Signal(1); number <= lastSignal; number++ {
-		if number != syscall.SIGURG && number != syscall.SIGCHLD {
-			signals = append(signals, number)
+		if !slices.Contains(needed, os.Signal(number)) {
+			signal.Ignore(number)
+			// Children would inherit the ignoring. All zeros is the default action.
+			var action [4]uint64
+			_, _, _ = syscall.RawSyscall6(syscall.SYS_RT_SIGACTION, uintptr(number), uintptr(unsafe.Pointer(&action)), 0, lastSignal/8, 0, 0)
 		}
 	}
-	signal.Notify(make(chan os.Signal, 1), signals...)
 	startReaper()
 }
 
