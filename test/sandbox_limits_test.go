@@ -104,7 +104,7 @@ func checkCPULimit(t *testing.T, box *harness.Sandbox) {
 
 func TestShortHostRefusesAndPausesButKillsNothing(t *testing.T) {
 	t.Parallel()
-	s := harness.Start(t, harness.Options{MemoryMiB: 2048, Args: []string{"--memory-reserve-mib=1600", "--pool-size=1"}})
+	s := harness.Start(t, harness.Options{MemoryMiB: 2048, Args: []string{"--memory-reserve-mib=1600", "--pool-size=0"}})
 	quiet, first, second := s.Create(t, nil), s.Create(t, nil), s.Create(t, nil)
 	quietIsWell := startWork(t, quiet)
 	const hold = `mkfifo held; python -c 'import signal; kept = b"x" * (%d << 20); open("held", "w"); signal.pause()' &>/dev/null & echo $! >pid`

@@ -70,14 +70,11 @@ func (c cgroup) make() error {
 	return nil
 }
 
-// create makes a guest's group. The guest's own kernel holds it to its memory
+// limit bounds a guest's group. The guest's own kernel holds it to its memory
 // and tasks, so those limits here are a second line, with room for the first
 // to act: one system call can double the memory in use before it is stopped,
 // and each process of the guest has host threads for each CPU.
-func (c cgroup) create(limits order.Limits) error {
-	if err := c.make(); err != nil {
-		return err
-	}
+func (c cgroup) limit(limits order.Limits) error {
 	const kernelBytes, kernelThreads = 768 << 20, 1024
 	quota := strconv.Itoa(limits.CPUs * cpuPeriod)
 	return errors.Join(

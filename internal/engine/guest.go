@@ -25,6 +25,7 @@ type Guest struct {
 	Dir string
 
 	engine *Engine
+	build  string
 	record record
 	output func(line string)
 	meter  meter

@@ -43,7 +43,7 @@ func CheckCgroups(scratch string) (string, error) {
 	defer tree.guests.removeIfEmpty()
 	trial := tree.guests.child("trial")
 	defer trial.removeIfEmpty()
-	if err := trial.create(order.Limits{CPUs: 1}); err != nil {
+	if err := errors.Join(trial.make(), trial.limit(order.Limits{CPUs: 1})); err != nil {
 		return "", fmt.Errorf("a cgroup takes no limits (the kernel needs CONFIG_MEMCG, CONFIG_CFS_BANDWIDTH and CONFIG_CGROUP_PIDS): %w", err)
 	}
 	return trial.pick("v1", "v2") + ", with limits on memory, CPU and processes", nil

@@ -15,9 +15,25 @@ import (
 
 const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
 
-// spawn starts the guest's process, which then waits for its first order.
-func (g *Guest) spawn(plan Plan) error {
-	build, err := os.Open(plan.Build)
+// Spawn starts the guest's process, which then waits for Start. buildDir is from
+// InstallBuild, and must stay until Destroy. inNamespace runs a function in the
+// network namespace of the guest's link. After a failure the caller must Destroy the guest.
+func (g *Guest) Spawn(buildDir string, inNamespace func(func() error) error) error {
+	g.build, g.record.Cgroup = buildDir, g.engine.cgroups.guests.child(g.ID)
+	if err := g.saveRecord(); err != nil {
+		return err
+	}
+	if err := g.record.Cgroup.make(); err != nil {
+		return fmt.Errorf("making the guest's cgroup: %w", err)
+	}
+	if err := g.spawn(inNamespace); err != nil {
+		return fmt.Errorf("starting the engine: %w", err)
+	}
+	return g.saveRecord()
+}
+
+func (g *Guest) spawn(inNamespace func(func() error) error) error {
+	build, err := os.Open(g.build)
 	if err != nil {
 		return err
 	}
@@ -56,7 +72,7 @@ func (g *Guest) spawn(plan Plan) error {
 	for capability := range uintptr(unix.CAP_AUDIT_READ + 1) {
 		cmd.SysProcAttr.AmbientCaps = append(cmd.SysProcAttr.AmbientCaps, capability)
 	}
-	err = plan.InNamespace(func() error { return g.engine.cgroups.start(cmd, g.record.Cgroup) })
+	err = inNamespace(func() error { return g.engine.cgroups.start(cmd, g.record.Cgroup) })
 	if g.process = cmd.Process; err != nil {
 		return err
 	}

@@ -12,10 +12,8 @@ import (
 // Plug is the guest's end of a link.
 type Plug struct {
 	// Socket is a packet socket with virtio headers. It keeps the link alive.
-	Socket *os.File
-	// InNamespace runs a function in a namespace that has nothing but this end.
-	InNamespace func(func() error) error
-	Addresses   Addresses
+	Socket    *os.File
+	Addresses Addresses
 }
 
 // Addresses is how a guest must set up its end.
@@ -30,14 +28,14 @@ type Addresses struct {
 // socketBuffer holds a burst at full speed, since the link has no other queue.
 const socketBuffer = 4 << 20
 
+// InNamespace runs a function in a namespace that has nothing but the guest's end of a link from Acquire.
+func (l *Link) InNamespace(do func() error) error { return inside(l.veth.ns, do) }
+
 // Plug opens the guest's end of a link from Acquire.
 func (l *Link) Plug() (Plug, error) {
-	plug := Plug{
-		InNamespace: func(do func() error) error { return inside(l.veth.ns, do) },
-		Addresses:   Addresses{Address: netip.PrefixFrom(guestAddr, 30), MAC: guestMAC, Gateway: nodeAddr, GatewayMAC: nodeMAC, MTU: mtu},
-	}
+	plug := Plug{Addresses: Addresses{Address: netip.PrefixFrom(guestAddr, 30), MAC: guestMAC, Gateway: nodeAddr, GatewayMAC: nodeMAC, MTU: mtu}}
 	var fd int
-	err := plug.InNamespace(func() (err error) {
+	err := l.InNamespace(func() (err error) {
 		// With a protocol, the socket would be bound twice, which waits for the kernel's RCU.
 		fd, err = unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_CLOEXEC, 0)
 		return err

@@ -11,7 +11,9 @@ import (
 
 	"connectrpc.com/connect"
 
+	"hutch/internal/engine/order"
 	"hutch/internal/gen/guestv1"
+	"hutch/internal/gen/hutchv1"
 	"hutch/internal/network"
 )
 
@@ -26,6 +28,7 @@ const (
 // agentClient is the node's own connection to a guest's agent.
 type agentClient struct {
 	guestv1.GuestServiceClient
+	processes hutchv1.ProcessServiceClient
 	transport *http.Transport
 }
 
@@ -40,8 +43,24 @@ func newAgentClient(link *network.Link) *agentClient {
 		Timeout:       agentPatience,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
-	return &agentClient{guestv1.NewGuestServiceClient(client, "http://agent",
-		connect.WithReadMaxBytes(maxAgentReply), connect.WithAcceptCompression("gzip", nil, nil)), transport}
+	const address = "http://agent"
+	options := connect.WithClientOptions(connect.WithReadMaxBytes(maxAgentReply), connect.WithAcceptCompression("gzip", nil, nil))
+	return &agentClient{guestv1.NewGuestServiceClient(client, address, options), hutchv1.NewProcessServiceClient(client, address, options), transport}
+}
+
+// rehearseIfQuiet has the agent start a process that does nothing. A restored guest
+// has none of its memory mapped, which would add a third to its first command.
+// While sandboxes are starting, the processors are better spent on them.
+func (n *Node) rehearseIfQuiet(g *guest) {
+	if n.starting.Load() > 0 {
+		return
+	}
+	nothing := &hutchv1.ProcessConfig{Program: order.ProgramsMount + "/hutch-agent", Args: []string{"rehearse"}, User: "root"}
+	if events, err := g.agent.processes.Start(n.alive, &hutchv1.StartRequest{Config: nothing}); err == nil {
+		for events.Receive() {
+		}
+		_ = events.Close() // A guest that failed at this fails its claim too.
+	}
 }
 
 func (a *agentClient) disconnect() { a.transport.CloseIdleConnections() }

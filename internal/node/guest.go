@@ -60,24 +60,22 @@ func (n *Node) launch(ctx context.Context, from origin, volumes []*nodev1.Volume
 	}
 	defer admitted()
 
-	g := &guest{base: from.Base}
-	if g.Guest, err = n.engine.NewGuest(n.outputOf(g)); err != nil {
+	unpin := n.pins.hold(from.Base)
+	defer unpin()
+	plan, err := n.plan(from)
+	if err != nil {
 		return nil, err
 	}
-	g.unpin = n.pins.hold(from.Base)
+	g, err := n.blankGuest(from.Runtime)
+	if err != nil {
+		return nil, err
+	}
+	g.base, g.unpin = from.Base, n.pins.hold(from.Base)
 	defer func() {
 		if err != nil {
 			n.discard(g)
 		}
 	}()
-	plan, err := n.plan(from)
-	if err != nil {
-		return nil, err
-	}
-	if g.link, err = n.network.Acquire(); err != nil {
-		return nil, fmt.Errorf("making the guest's link: %w", err)
-	}
-	g.agent = newAgentClient(g.link)
 	plan.Shared = n.volumes.Shelf(g.ID)
 	if err := os.MkdirAll(plan.Shared, 0o755); err != nil {
 		return nil, err
@@ -93,7 +91,7 @@ func (n *Node) launch(ctx context.Context, from origin, volumes []*nodev1.Volume
 		return nil, fmt.Errorf("opening the guest's link: %w", err)
 	}
 	defer plug.Socket.Close()
-	plan.Socket, plan.InNamespace, plan.Link = plug.Socket, plug.InNamespace, order.Link(plug.Addresses)
+	plan.Socket, plan.Link = plug.Socket, order.Link(plug.Addresses)
 	if err := g.Start(ctx, plan); err != nil {
 		return nil, err
 	}
@@ -102,9 +100,6 @@ func (n *Node) launch(ctx context.Context, from origin, volumes []*nodev1.Volume
 
 // plan finds the blobs of an origin, and checks the state among them.
 func (n *Node) plan(from origin) (plan engine.Plan, err error) {
-	if plan.Build, err = n.blobs.Path(blob.Runtimes, from.Runtime); err != nil {
-		return plan, fmt.Errorf("engine build %s: %w", from.Runtime, err)
-	}
 	if plan.Image, err = n.blobs.Path(blob.Images, from.Image); err != nil {
 		return plan, fmt.Errorf("image %s: %w", from.Image, err)
 	}

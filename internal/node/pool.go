@@ -32,6 +32,8 @@ type pool struct {
 type pools struct {
 	mu    sync.Mutex
 	byKey map[string]*pool
+	// blanks are processes of this server's engine that are yet to be told what to run.
+	blanks []*guest
 	// wake tells the filler that a pool may be short.
 	wake chan struct{}
 }
@@ -78,6 +80,7 @@ func (n *Node) Warm(ctx context.Context, req *nodev1.WarmRequest) (*nodev1.WarmR
 		p.warmed = true
 	}
 	n.pools.mu.Unlock()
+	n.rehearseIfQuiet(g)
 	n.addToPool(p, g)
 	n.pools.wakeFiller()
 	return &nodev1.WarmResponse{}, nil
@@ -132,9 +135,11 @@ func (n *Node) fillPools() {
 				slog.Warn("a pool could not be filled", "error", err)
 			}
 			if failed[p] = err != nil; err == nil {
+				n.rehearseIfQuiet(g)
 				n.addToPool(p, g)
 			}
 		}
+		n.fillBlanks()
 	}
 }
 
@@ -170,7 +175,11 @@ func (n *Node) trim(p *pool, size int) int {
 func (n *Node) emptyPools() bool {
 	n.pools.mu.Lock()
 	defer n.pools.mu.Unlock()
-	discarded := 0
+	discarded := len(n.pools.blanks)
+	for _, g := range n.pools.blanks {
+		n.discard(g)
+	}
+	n.pools.blanks = nil
 	for _, p := range n.pools.byKey {
 		discarded += n.trim(p, 0)
 	}

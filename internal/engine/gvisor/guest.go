@@ -4,10 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
 	"slices"
 
-	"gvisor.dev/gvisor/pkg/cpuid"
 	"gvisor.dev/gvisor/pkg/hostarch"
 	"gvisor.dev/gvisor/pkg/metric"
 	"gvisor.dev/gvisor/runsc/boot"
@@ -27,8 +25,6 @@ type guest struct {
 }
 
 func (g *guest) start(r *request) error {
-	debug.SetTraceback("system")
-	cpuid.Initialize()
 	if err := hostarch.CheckHostPageSize(); err != nil {
 		return err
 	}

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"time"
 
+	"gvisor.dev/gvisor/pkg/cpuid"
 	"gvisor.dev/gvisor/pkg/log"
 	"gvisor.dev/gvisor/runsc/starttime"
 
@@ -22,6 +24,8 @@ func Main() {
 	// Each of these would otherwise look for a file later, which the filter forbids.
 	time.Local = time.UTC
 	starttime.Get()
+	cpuid.Initialize()
+	debug.SetTraceback("system")
 	orders, err := listen()
 	if err != nil {
 		die(fmt.Errorf("hutch-engine is for hutch serve to start: %w", err))
