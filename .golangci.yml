@@ -41,7 +41,7 @@ linters:
             - "**/internal/gateway/**"
             - "**/internal/dashboard/**"
             - "!$test"
-          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/auth, hutch/internal/secret, hutch/internal/control, hutch/internal/template]
+          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/auth, hutch/internal/secret, hutch/internal/control, hutch/internal/template, hutch/internal/tunnel]
           deny: &internal
             - pkg: hutch/internal
               desc: see the layout in docs/architecture.md
@@ -89,6 +89,13 @@ linters:
             - "!$test"
           allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/engine, hutch/internal/network, hutch/internal/volume, hutch/internal/image, hutch/internal/blob]
           deny: *internal
+        client:
+          list-mode: lax
+          files:
+            - "**/internal/client/**"
+            - "!$test"
+          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/tunnel, hutch/internal/client/]
+          deny: *internal
         leaves:
           list-mode: lax
           files:
@@ -100,6 +107,7 @@ linters:
             - "**/internal/image/**"
             - "**/internal/blob/**"
             - "**/internal/certs/**"
+            - "**/internal/tunnel/**"
             - "**/internal/agent/**"
             - "**/internal/interpreter/**"
             - "!$test"

@@ -21,6 +21,7 @@ import (
 	"hutch/internal/auth"
 	"hutch/internal/gen/nodev1"
 	"hutch/internal/sandbox"
+	"hutch/internal/tunnel"
 )
 
 // agentPort is where the agent listens, and the port by which clients ask for it.
@@ -86,6 +87,7 @@ func New(config Config) *Gateway {
 	g.mountStatus()
 	g.mountProcesses()
 	g.mountFiles()
+	g.mux.Handle("GET "+tunnel.Path, plainRoute(serveTunnel))
 	return g
 }
 

@@ -1,0 +1,84 @@
+// Package tunnel carries a TCP connection over another. Both ends of the native
+// API's tunnel use it; who may connect to what is left to them.
+package tunnel
+
+import (
+	"context"
+	"io"
+	"net"
+	"sync"
+)
+
+const (
+	// Path is the route, on a sandbox's API, that takes ?port=.
+	Path = "/v1/tunnel"
+	// Protocol is the value of the Upgrade header.
+	Protocol = "tcp"
+
+	bufferSize = 128 << 10
+)
+
+// Join copies both ways until both have ended, and closes the connections. A
+// clean end is passed on as a half-close. A failure, or the end of ctx, resets
+// both sides, so that a cut stream never looks whole.
+func Join(ctx context.Context, a, b net.Conn) {
+	abort := func() {
+		Reset(a)
+		Reset(b)
+	}
+	defer context.AfterFunc(ctx, abort)()
+	var directions sync.WaitGroup
+	for _, ends := range [][2]net.Conn{{a, b}, {b, a}} {
+		directions.Go(func() {
+			if pass(ends[0], ends[1]) != nil {
+				abort()
+			}
+		})
+	}
+	directions.Wait()
+	_ = a.Close()
+	_ = b.Close()
+}
+
+func pass(to, from net.Conn) error {
+	// The wrappers keep io.CopyBuffer to this buffer.
+	if _, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, bufferSize)); err != nil {
+		return err
+	}
+	if half, ok := beneath[interface{ CloseWrite() error }](to); ok {
+		return half.CloseWrite()
+	}
+	return to.Close()
+}
+
+// Reset closes a connection so that its peer sees a failure.
+func Reset(conn net.Conn) {
+	if socket, ok := beneath[interface {
+		io.Closer
+		SetLinger(seconds int) error
+	}](conn); ok {
+		_ = socket.SetLinger(0)
+		_ = socket.Close()
+	}
+	_ = conn.Close()
+}
+
+// beneath finds the outermost layer of a connection that is a T.
+func beneath[T any](conn net.Conn) (T, bool) {
+	found, ok := conn.(T)
+	if layer, wraps := conn.(interface{ NetConn() net.Conn }); !ok && wraps {
+		return beneath[T](layer.NetConn())
+	}
+	return found, ok
+}
+
+// Buffered is a connection that is read through r, which has read ahead in it.
+func Buffered(conn net.Conn, r io.Reader) net.Conn { return buffered{conn, r} }
+
+type buffered struct {
+	net.Conn
+	reader io.Reader
+}
+
+func (b buffered) Read(p []byte) (int, error) { return b.reader.Read(p) }
+func (b buffered) NetConn() net.Conn          { return b.Conn }
