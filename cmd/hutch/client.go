@@ -1,15 +1,15 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
-	"text/tabwriter"
+	"slices"
+	"unicode/utf8"
 
 	"hutch/internal/auth"
+	"hutch/internal/client"
 	"hutch/internal/datadir"
 )
 
@@ -17,13 +17,25 @@ import (
 // token must stay there.
 var direct = &http.Client{Transport: &http.Transport{}}
 
-// refusal is the body of a reply that reports a failure.
-type refusal struct {
-	Code    int    `json:"code"`
-	Message string `json:"message"`
+// connect gives the server that the E2B_ variables name, or else the one on dir.
+func connect(ctx context.Context, dir datadir.Dir) (*client.Client, error) {
+	// The parser and the APIs would turn such bytes into others.
+	if i := slices.IndexFunc(os.Args, func(arg string) bool { return !utf8.ValidString(arg) }); i >= 0 {
+		return nil, fmt.Errorf("the argument %q is not UTF-8", os.Args[i])
+	}
+	if named, err := client.FromEnvironment(os.Getenv); named != nil || err != nil {
+		return named, err
+	}
+	address, err := dir.AwaitServer(ctx)
+	key := os.Getenv("E2B_API_KEY")
+	if err == nil && key == "" {
+		key, err = dir.APIKey()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w\nE2B_API_URL names no other server. To set it for this machine's, run: eval \"$(sudo hutch env)\"", err)
+	}
+	return local(address, key), nil
 }
-
-func (r *refusal) Error() string { return r.Message }
 
 // callAdmin calls the admin API of the server that runs on dir.
 func callAdmin(ctx context.Context, dir datadir.Dir, method, path string, body, reply any) error {
@@ -35,7 +47,11 @@ func callAdmin(ctx context.Context, dir datadir.Dir, method, path string, body, 
 	if err != nil {
 		return err
 	}
-	return call(ctx, method, address.Local+"/admin"+path, token, body, reply)
+	return local(address, token).Call(ctx, method, "/admin"+path, body, reply)
+}
+
+func local(address datadir.Address, key string) *client.Client {
+	return &client.Client{URL: address.Local, Key: key, Transport: direct.Transport}
 }
 
 func adminToken(dir datadir.Dir) (string, error) {
@@ -44,53 +60,4 @@ func adminToken(dir datadir.Dir) (string, error) {
 		return "", err
 	}
 	return auth.NewMaster(key).Token(auth.Admin, ""), nil
-}
-
-// call sends body and decodes into reply, as JSON. Either may be nil.
-func call(ctx context.Context, method, url, token string, body, reply any) error {
-	var encoded bytes.Buffer
-	if body != nil {
-		if err := json.NewEncoder(&encoded).Encode(body); err != nil {
-			return err
-		}
-	}
-	request, err := http.NewRequestWithContext(ctx, method, url, &encoded)
-	if err != nil {
-		return err
-	}
-	request.Header.Set("Authorization", "Bearer "+token)
-	request.Header.Set("Content-Type", "application/json")
-	response, err := direct.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode >= http.StatusBadRequest {
-		refused := &refusal{Message: response.Status}
-		_ = json.NewDecoder(response.Body).Decode(refused)
-		return refused
-	}
-	if reply == nil {
-		return nil
-	}
-	return json.NewDecoder(response.Body).Decode(reply)
-}
-
-// printList prints a table, whose header and rows have tabs between cells, or JSON.
-func printList[T any](items []T, asJSON bool, header string, row func(T) string) error {
-	if asJSON {
-		return printJSON(items)
-	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(table, header)
-	for _, item := range items {
-		fmt.Fprintln(table, row(item))
-	}
-	return table.Flush()
-}
-
-func printJSON(v any) error {
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(v)
 }

@@ -10,6 +10,7 @@ import (
 	"al.essio.dev/pkg/shellescape"
 	"github.com/mattn/go-isatty"
 
+	"hutch/internal/client"
 	"hutch/internal/datadir"
 )
 
@@ -28,8 +29,8 @@ func (envCommand) Run(ctx context.Context, dir datadir.Dir) error {
 	if err != nil {
 		return err
 	}
-	err = call(ctx, http.MethodGet, address.Local+"/teams", key, nil, nil)
-	if refused, ok := errors.AsType[*refusal](err); ok && refused.Code == http.StatusUnauthorized {
+	err = local(address, key).Call(ctx, http.MethodGet, "/teams", nil, nil)
+	if client.Refused(err, http.StatusUnauthorized) {
 		return errors.New("the key that this command prints was revoked: the server makes another when it next starts, and `hutch keys create` makes one now")
 	}
 	// Any other failure says nothing against the key: the server may be in

@@ -17,6 +17,8 @@ type commands struct {
 	DataDir datadir.Dir `default:"/var/lib/hutch" placeholder:"DIR" help:"The server's data directory (default: ${default})."`
 	Config  string      `placeholder:"FILE" help:"Read settings from this file (default: /etc/hutch/hutch.yaml)."`
 
+	Sandboxes sandboxCommands `embed:"" group:"Sandboxes:"`
+
 	Serve serveCommand `cmd:"" help:"Run the server."`
 	Env   envCommand   `cmd:"" help:"Print the variables that point E2B's SDKs and CLI at the server."`
 	Teams teamsCommand `cmd:"" help:"Manage teams and their quotas."`
@@ -27,6 +29,7 @@ type commands struct {
 	Restore restoreCommand `cmd:"" help:"Fill a new data directory, or PostgreSQL and a bucket, from a backup."`
 
 	Templates templatesCommand `cmd:"" help:"Manage templates."`
+	Volumes   volumesCommand   `cmd:"" help:"Manage volumes."`
 	Images    imagesCommand    `cmd:"" help:"Make the images of the built-in templates ahead of their first use."`
 
 	Doctor  doctorCommand  `cmd:"" help:"Check that this machine can run the server, and say what to fix."`
@@ -39,7 +42,7 @@ func main() {
 		kong.Name("hutch"),
 		kong.Description("Sandboxes for AI agents on your own machine, through E2B's SDKs."),
 		kong.DefaultEnvars("HUTCH"),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
 	)
 	kongplete.Complete(parser)
 	parsed, err := parser.Parse(os.Args[1:])
@@ -48,7 +51,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), stopSignals()...)
 	defer stop()
 	parsed.BindTo(ctx, (*context.Context)(nil))
-	parsed.FatalIfErrorf(parsed.Run(cli.DataDir))
+	parsed.FatalIfErrorf(outcome(parsed.Run(cli.DataDir)))
 }
 
 // stopSignals has SIGINT even if that was ignored, as shells arrange for

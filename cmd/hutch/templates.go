@@ -2,118 +2,154 @@ package main
 
 import (
 	"context"
-	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
-	"time"
+	"strings"
 
+	"github.com/dustin/go-humanize"
+
+	"hutch/internal/client"
+	"hutch/internal/client/console"
 	"hutch/internal/datadir"
 	"hutch/internal/gen/templatesapi"
-	"hutch/internal/sandbox"
 )
 
 type templatesCommand struct {
-	Import importCommand `cmd:"" help:"Make a template from a docker save archive, an OCI archive or a root tarball."`
-	Prune  pruneCommand  `cmd:"" help:"Free disk space: remove cached steps, and builds that have no tag."`
+	List   listTemplatesCommand   `cmd:"" aliases:"ls" default:"withargs" help:"List the team's templates."`
+	Build  buildCommand           `cmd:"" help:"Make a template from an image or another template, and some commands."`
+	Import importCommand          `cmd:"" help:"Make a template from a docker save archive, an OCI archive or a root tarball."`
+	Tag    tagCommand             `cmd:"" help:"Move tags to a build, or with none given list a template's."`
+	Remove removeTemplatesCommand `cmd:"" aliases:"rm" help:"Remove templates that no sandbox uses."`
+	Prune  pruneCommand           `cmd:"" help:"Free disk space: remove cached steps, and builds that have no tag."`
 }
 
-type teamFlag struct {
-	APIKey string `placeholder:"KEY" help:"A key of the team to act for (default: the one that hutch env prints)."`
+func (*templatesCommand) Help() string {
+	return `Examples:
+
+	hutch templates build science --run 'pip install numpy'
+	hutch templates build node --image node:24
+	docker save my-app | hutch templates import my-app -
+	hutch templates tag science stable`
 }
 
-// caller calls the API of the server on dir, for the team.
-func (f teamFlag) caller(ctx context.Context, dir datadir.Dir) (func(method, path string, body, reply any) error, error) {
-	address, err := dir.AwaitServer(ctx)
-	if err == nil && f.APIKey == "" {
-		f.APIKey, err = dir.APIKey()
-	}
-	return func(method, path string, body, reply any) error {
-		return call(ctx, method, address.Local+path, f.APIKey, body, reply)
-	}, err
+type listTemplatesCommand struct {
+	Format listFlags `embed:""`
 }
 
-type pruneCommand struct {
-	Team teamFlag `embed:""`
-}
-
-func (c *pruneCommand) Run(ctx context.Context, dir datadir.Dir) error {
-	send, err := c.Team.caller(ctx, dir)
+func (c *listTemplatesCommand) Run(ctx context.Context, dir datadir.Dir) error {
+	server, err := connect(ctx, dir)
 	if err != nil {
 		return err
 	}
-	var pruned templatesapi.Pruned
-	if err := send(http.MethodPost, "/templates/prune", nil, &pruned); err != nil {
+	all, err := server.Templates(ctx)
+	if err != nil {
 		return err
 	}
-	fmt.Printf("Emptied the step cache. Builds removed: %d\n", pruned.Builds)
-	return nil
+	return printRows(all, c.Format, "ID\tNAME\tSTATUS\tCPUS\tMEMORY\tUPDATED", func(t templatesapi.Template) []any {
+		return []any{t.TemplateID, strings.Join(t.Aliases, ","), t.BuildStatus, t.CPUCount, humanize.IBytes(uint64(t.MemoryMB) << 20), humanize.Time(t.UpdatedAt)}
+	})
+}
+
+type newTemplate struct {
+	Name     string `arg:"" help:"The template, as NAME or NAME:TAG."`
+	CPUs     *int   `name:"cpus" env:"-" placeholder:"N" help:"CPUs of its sandboxes."`
+	MemoryMB *int   `name:"memory-mib" env:"-" placeholder:"N" help:"Memory of its sandboxes."`
+}
+
+// build prints the log on standard error, and then the template's id.
+func (t newTemplate) build(ctx context.Context, dir datadir.Dir, build client.Build) error {
+	server, err := connect(ctx, dir)
+	if err != nil {
+		return err
+	}
+	progress := console.Begin("Uploading")
+	defer progress.End()
+	if build.Archive != nil {
+		build.Archive = io.TeeReader(build.Archive, progress)
+	} else {
+		progress.End()
+	}
+	build.Template = templatesapi.NewBuild{Name: t.Name, CPUCount: t.CPUs, MemoryMB: t.MemoryMB}
+	build.Log = func(line string) {
+		progress.End()
+		fmt.Fprintln(os.Stderr, console.Prose(strings.TrimRight(line, "\n")))
+	}
+	id, err := server.Build(ctx, build)
+	if err == nil {
+		_, err = fmt.Println(id)
+	}
+	return err
+}
+
+type buildCommand struct {
+	newTemplate
+	Image    string   `env:"-" xor:"source" placeholder:"REF" help:"Begin with this image from a registry."`
+	From     string   `env:"-" xor:"source" placeholder:"TEMPLATE" help:"Begin with this template or snapshot (default: base)."`
+	Commands []string `name:"run" env:"-" sep:"none" placeholder:"COMMAND" help:"A step for bash to run. It may be repeated."`
+	Start    string   `env:"-" placeholder:"COMMAND" help:"What is already running in each of its sandboxes."`
+	Ready    string   `env:"-" placeholder:"COMMAND" help:"What succeeds once the start command is up."`
+	NoCache  bool     `env:"-" help:"Redo steps that are cached."`
+}
+
+func (c *buildCommand) Run(ctx context.Context, dir datadir.Dir) error {
+	plan := templatesapi.Plan{FromImage: c.Image, FromTemplate: c.From, StartCmd: c.Start, ReadyCmd: c.Ready, Force: c.NoCache}
+	for _, command := range c.Commands {
+		plan.Steps = append(plan.Steps, templatesapi.Step{Type: "RUN", Args: []string{command}})
+	}
+	return c.build(ctx, dir, client.Build{Plan: plan})
 }
 
 type importCommand struct {
-	Name     string   `arg:"" help:"The template, as NAME or NAME:TAG."`
-	Archive  *os.File `arg:"" help:"The archive, plain or compressed with gzip, zstd or bzip2; - reads standard input."`
-	CPUs     *int     `name:"cpus" env:"-" placeholder:"N" help:"CPUs of its sandboxes."`
-	MemoryMB *int     `name:"memory-mib" env:"-" placeholder:"N" help:"Memory of its sandboxes."`
-	Team     teamFlag `embed:""`
+	newTemplate
+	Archive *os.File `arg:"" help:"The archive, plain or compressed with gzip, zstd or bzip2; - reads standard input."`
 }
 
 func (c *importCommand) Run(ctx context.Context, dir datadir.Dir) error {
-	send, err := c.Team.caller(ctx, dir)
-	if err != nil {
-		return err
-	}
-	var build templatesapi.RequestedBuild
-	if err := send(http.MethodPost, "/v3/templates", templatesapi.NewBuild{Name: c.Name, CPUCount: c.CPUs, MemoryMB: c.MemoryMB}, &build); err != nil {
-		return err
-	}
-	// Any unique name will do for an upload, so the archive is read only once.
-	hash := fmt.Sprintf("%x", sha256.Sum256([]byte(build.BuildID)))
-	var link templatesapi.UploadLink
-	if err := send(http.MethodGet, "/templates/"+build.TemplateID+"/files/"+hash, nil, &link); err != nil {
-		return err
-	}
-	if err := upload(ctx, link.URL, c.Archive); err != nil {
-		return err
-	}
-	path := "/templates/" + build.TemplateID + "/builds/" + build.BuildID
-	if err := send(http.MethodPost, "/v2"+path, templatesapi.Plan{FromArchive: hash}, nil); err != nil {
-		return err
-	}
-	for offset := 0; ; time.Sleep(50 * time.Millisecond) {
-		var status templatesapi.BuildStatus
-		if err := send(http.MethodGet, fmt.Sprintf("%s/status?logsOffset=%d", path, offset), nil, &status); err != nil {
-			return err
-		}
-		if status.Reason != nil {
-			return errors.New(status.Reason.Message)
-		}
-		for _, line := range status.Logs {
-			fmt.Fprintln(os.Stderr, line)
-		}
-		offset += len(status.Logs)
-		if status.Status == string(sandbox.BuildReady) {
-			fmt.Println(build.TemplateID)
-			return nil
-		}
-	}
+	return interruptible(ctx, func() error { return c.build(ctx, dir, client.Build{Archive: c.Archive}) })
 }
 
-func upload(ctx context.Context, url string, content io.Reader) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPut, url, content)
+type tagCommand struct {
+	Template string    `arg:"" help:"The template or its build, as NAME or NAME:TAG."`
+	Tags     []string  `arg:"" name:"tag" optional:"" help:"The tags to give it."`
+	Format   listFlags `embed:""`
+}
+
+func (c *tagCommand) Run(ctx context.Context, dir datadir.Dir) error {
+	server, err := connect(ctx, dir)
 	if err != nil {
 		return err
 	}
-	response, err := direct.Do(request)
+	if len(c.Tags) > 0 {
+		return server.Tag(ctx, c.Template, c.Tags)
+	}
+	all, err := server.Tags(ctx, c.Template)
 	if err != nil {
 		return err
 	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		reason, _ := io.ReadAll(response.Body)
-		return fmt.Errorf("uploading the archive: %s: %s", response.Status, reason)
+	return printRows(all, c.Format, "TAG\tBUILD\tCREATED", func(t templatesapi.Tag) []any {
+		return []any{t.Tag, t.BuildID, humanize.Time(t.CreatedAt)}
+	})
+}
+
+type removeTemplatesCommand struct {
+	Names []string `arg:"" name:"name" help:"Their names or ids."`
+}
+
+func (c *removeTemplatesCommand) Run(ctx context.Context, dir datadir.Dir) error {
+	return forEach(ctx, dir, "Removing", c.Names, func(server *client.Client, name string) error { return server.RemoveTemplate(ctx, name) })
+}
+
+type pruneCommand struct{}
+
+func (pruneCommand) Run(ctx context.Context, dir datadir.Dir) error {
+	server, err := connect(ctx, dir)
+	if err != nil {
+		return err
 	}
-	return nil
+	pruned, err := server.Prune(ctx)
+	if err == nil {
+		_, err = fmt.Printf("Emptied the step cache. Builds removed: %d\n", pruned.Builds)
+	}
+	return err
 }

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"text/tabwriter"
+
+	"hutch/internal/client"
+	"hutch/internal/client/console"
+	"hutch/internal/datadir"
+)
+
+// listFlags are those of a command that prints a list.
+type listFlags struct {
+	JSON  bool `env:"-" xor:"format" help:"Print JSON instead of a table."`
+	Quiet bool `short:"q" env:"-" xor:"format" help:"Print only the first column, with no header."`
+}
+
+// printRows is printList for rows of any text, whose first cell names the item.
+func printRows[T any](items []T, flags listFlags, header string, cells func(T) []any) error {
+	if !flags.Quiet {
+		return printList(items, flags.JSON, header, func(item T) string { return console.Row(cells(item)...) })
+	}
+	for _, item := range items {
+		if _, err := fmt.Println(console.Row(cells(item)[0])); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// printList prints a table, whose header and rows have tabs between cells, or JSON.
+func printList[T any](items []T, asJSON bool, header string, row func(T) string) error {
+	if asJSON {
+		return printJSON(items)
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(table, header)
+	for _, item := range items {
+		fmt.Fprintln(table, console.Prose(row(item)))
+	}
+	return table.Flush()
+}
+
+func printJSON(v any) error { return console.JSON(os.Stdout, v, "  ") }
+
+// forEach prints the name of each item that was dealt with, and goes on after a failure.
+func forEach(ctx context.Context, dir datadir.Dir, verb string, names []string, act func(*client.Client, string) error) error {
+	server, err := connect(ctx, dir)
+	if err != nil {
+		return err
+	}
+	var failures []error
+	for _, name := range names {
+		progress := console.Begin(verb + " " + name)
+		err := act(server, name)
+		progress.End()
+		if err == nil {
+			fmt.Println(console.Printable(name))
+		} else if failures = append(failures, err); ctx.Err() != nil {
+			break
+		}
+	}
+	return errors.Join(failures...)
+}
