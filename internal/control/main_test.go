@@ -144,7 +144,7 @@ func (s *site) start() *instance {
 	var err error
 	in.store, err = store.Open(in.ctx, s.dir, s.url)
 	must(s.t, err)
-	config := control.Config{Store: in.store, Dial: dial, LostAfter: lostAfter, Policy: policyOf}
+	config := control.Config{Store: in.store, Dial: dial, LostAfter: lostAfter, Policy: policyOf, Events: queuedEvents}
 	if s.alone {
 		config.Node, config.Dial = dial(control.LocalNode, ""), nil
 	}
@@ -331,6 +331,7 @@ func (s *site) wantNoLeak(in *instance) {
 	synctest.Wait()
 	in.CollectSoon()
 	synctest.Wait()
+	s.wantWholeLives(in)
 	states, err := in.store.States(in.ctx)
 	must(s.t, err)
 	runs, err := in.store.RunsByNode(in.ctx)

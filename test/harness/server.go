@@ -2,6 +2,7 @@ package harness
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -14,12 +15,17 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"hutch/internal/datadir"
 )
 
 // Options says how a server differs from the default.
 type Options struct {
 	// Args follow `hutch serve`.
 	Args []string
+	// Listen replaces the address that the harness would choose, and may serve TLS.
+	// URL is then the server's plain one on loopback.
+	Listen string
 	// Env holds more NAME=value pairs for the server.
 	Env []string
 	// Programs replaces bin/ as the directory of the server and its engine.
@@ -79,6 +85,9 @@ const firstPort = 21000
 
 var serverCount atomic.Int32
 
+// NextPort gives a port that no other test has.
+func NextPort() string { return fmt.Sprint(firstPort + serverCount.Add(1)) }
+
 func newServer(options Options) (*Server, error) {
 	dir, err := os.MkdirTemp("", "hutch-test-")
 	if err != nil {
@@ -87,7 +96,7 @@ func newServer(options Options) (*Server, error) {
 	s := &Server{Options: options, dir: dir}
 	s.DataDir = cmp.Or(s.DataDir, filepath.Join(dir, "data"))
 	s.HTTP = &http.Client{Transport: &http.Transport{DialContext: s.Dial, MaxIdleConnsPerHost: 64}}
-	s.URL = fmt.Sprintf("http://127.0.0.1:%d", firstPort+serverCount.Add(1))
+	s.URL = "http://127.0.0.1:" + NextPort()
 	if s.linksBefore, err = links(s.Netns); err != nil {
 		return nil, err
 	}
@@ -126,7 +135,7 @@ func (s *Server) launch() error {
 		return err
 	}
 	defer log.Close()
-	serve := []string{filepath.Join(cmp.Or(s.Programs, Path("bin")), "hutch"), "serve", "--data-dir", s.DataDir, "--listen", strings.TrimPrefix(s.URL, "http://")}
+	serve := []string{filepath.Join(cmp.Or(s.Programs, Path("bin")), "hutch"), "serve", "--data-dir", s.DataDir, "--listen", cmp.Or(s.Listen, strings.TrimPrefix(s.URL, "http://"))}
 	argv := s.enterNetns(s.cgroup.enter(slices.Concat(serve, s.Args)))
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Env = append(os.Environ(), s.Env...)
@@ -141,7 +150,14 @@ func (s *Server) launch() error {
 		s.exitErr = cmd.Wait()
 		close(s.exited)
 	}()
-	return nil
+	if s.Listen == "" {
+		return nil
+	}
+	return poll(patience, func() error {
+		address, err := datadir.Dir(s.DataDir).AwaitServer(context.Background())
+		s.URL = address.Local
+		return err
+	})
 }
 
 func (s *Server) awaitHealth() error {

@@ -6,7 +6,7 @@ import { promisify } from 'node:util'
 import { Sandbox } from 'e2b'
 
 for (const name of ['E2B_API_URL', 'E2B_SANDBOX_URL', 'E2B_VOLUME_API_URL', 'E2B_DOMAIN']) {
-  if (!/^(http:\/\/)?(127\.0\.0\.1|localhost|\[::1\])(:\d+)?$/.test(process.env[name] ?? '')) {
+  if (!/^(https?:\/\/)?(127\.0\.0\.1|(hutch\.)?localhost|\[::1\])(:\d+)?$/.test(process.env[name] ?? '')) {
     throw new Error(`${name} must point at loopback: run this through make e2e`)
   }
 }

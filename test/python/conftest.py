@@ -11,7 +11,7 @@ from e2b import AsyncSandbox, Sandbox
 
 def pytest_configure():
     for name in ["E2B_API_URL", "E2B_SANDBOX_URL", "E2B_VOLUME_API_URL", "E2B_DOMAIN"]:
-        if not re.fullmatch(r"(http://)?(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", os.environ.get(name, "")):
+        if not re.fullmatch(r"(https?://)?(127\.0\.0\.1|(hutch\.)?localhost|\[::1\])(:\d+)?", os.environ.get(name, "")):
             raise pytest.UsageError(f"{name} must point at loopback: run this through make e2e")
 
 
