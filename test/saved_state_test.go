@@ -70,7 +70,7 @@ func TestDamagedStateIsNeverRun(t *testing.T) {
 	isWell()
 
 	// A primed state is only a cache, and so is made again.
-	noError(t, os.Truncate(filepath.Join(blobsOn(t, s, "primed", 1)[0], "memory"), 4096))
+	noError(t, os.Truncate(filepath.Join(blobsOn(t, s, "primed", 1)[0], "kernel"), 4096))
 	wantText(t, s.Create(t, nil).Run(t, "echo fresh"), "fresh")
 
 	s.API(t, "DELETE", "/sandboxes/"+box.ID, nil).Want(http.StatusNoContent)
@@ -163,7 +163,8 @@ func TestSavingCostsWhatChanged(t *testing.T) {
 	t.Parallel()
 	s := harness.Start(t, harness.Options{Args: []string{"--pool-size=0"}})
 	box := s.Create(t, nil)
-	box.Run(t, "head -c 64M /dev/urandom >large")
+	box.Run(t, "head -c 64M /dev/urandom >large; head -c 32M /dev/urandom >/dev/shm/large")
+	inMemory := box.Run(t, "cksum /dev/shm/large")
 	snapshot := func(memory bool) (id string, grown int64) {
 		before := storedBytes(t, s)
 		var made struct{ SnapshotID string }
@@ -183,11 +184,13 @@ func TestSavingCostsWhatChanged(t *testing.T) {
 	} {
 		disturb()
 		sum := box.Run(t, "echo $RANDOM | dd of=large bs=1 seek=${RANDOM}000 conv=notrunc; echo $RANDOM >>small; cat large small | cksum")
-		id, grown := snapshot(round%2 == 0)
+		id, grown := snapshot(round != 3)
 		if sums[id] = sum; (grown > 64<<20) != (round == 0) || round > 0 && grown > 16<<20 {
 			t.Errorf("snapshot %d took %d MiB", round, grown>>20)
 		}
 	}
+
+	wantText(t, box.Run(t, "cksum /dev/shm/large"), strings.TrimSpace(inMemory))
 
 	// The sandbox's own copy is whole, so damage to a shared file must not reach a new state.
 	packs, err := filepath.Glob(filepath.Join(s.DataDir, "node", "guests", "*", "packs", "pack_*"))

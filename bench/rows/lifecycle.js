@@ -19,6 +19,7 @@ async function roomyTemplate() {
   return (await Template.build(Template().fromTemplate('base'), 'bench-roomy', { memoryMB: 2048 })).templateId
 }
 
+// After the round that warms up, these save only what has changed.
 const steps = {
   pause: (b, rounds, sandbox) => b.time(rounds, () => sandbox.pause(), { after: async () => echo(await sandbox.connect()) }),
   "resume to the first command's result": (b, rounds, sandbox) =>
@@ -37,16 +38,41 @@ const sizes = [
 
 const goals = {
   'pause, idle': { peer: 30, target: 15, scale: 'runsc' },
-  'pause, 1 GiB in use': { target: 1000 },
   "resume to the first command's result, idle": { peer: 155, target: 70, scale: 'runsc' },
   "resume to the first command's result, 1 GiB in use": { target: 150 },
   "fork to the first command's result, idle": { target: 90 },
 }
 
-export default Object.entries(steps).flatMap(([step, time]) =>
+const repeated = Object.entries(steps).flatMap(([step, time]) =>
   sizes.map(({ size, mib, rounds }) => ({
     name: `${step}, ${size}`,
     ...goals[`${step}, ${size}`],
     run: async (b) => time(b, rounds, await holding(b, mib)),
   })),
 )
+
+const largeFile = 'head -c 2G /dev/urandom >large; sync'
+
+async function withLargeFile(b) {
+  const sandbox = await b.sandbox()
+  await sandbox.commands.run(largeFile, { timeoutMs: 0 })
+  return sandbox
+}
+
+const firstPause = (b, make) => b.time(2, async (sandbox) => (await sandbox.pause(), sandbox), { before: make, after: (sandbox) => sandbox.kill() })
+
+export default [
+  ...repeated,
+  { name: 'first pause, 256 MiB in use', run: (b) => firstPause(b, () => holding(b, 256)) },
+  { name: 'first pause, 1 GiB in use', target: 1000, run: (b) => firstPause(b, () => holding(b, 1024)) },
+  { name: 'first pause, a 2 GiB file', run: (b) => firstPause(b, () => withLargeFile(b)) },
+  {
+    name: 'a later pause, the same file unchanged',
+    async run(b) {
+      const sandbox = await withLargeFile(b)
+      // A resume goes on loading the file in the background, and reading it waits for that.
+      const after = async () => (await sandbox.connect()).commands.run('cat large >/dev/null', { timeoutMs: 0 })
+      return b.time(3, () => sandbox.pause(), { after })
+    },
+  },
+]

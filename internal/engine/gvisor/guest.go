@@ -11,7 +11,6 @@ import (
 	"gvisor.dev/gvisor/runsc/boot"
 
 	"hutch/internal/engine/order"
-	"hutch/internal/engine/pack"
 	"hutch/internal/engine/sentry"
 )
 
@@ -20,8 +19,8 @@ type guest struct {
 	loader *boot.Loader
 	calls  controlCalls
 	frozen bool
-	// disk is as it was last saved or restored.
-	disk pack.Map
+
+	memory, disk packed
 }
 
 func (g *guest) start(r *request) error {
@@ -37,7 +36,6 @@ func (g *guest) start(r *request) error {
 	if err != nil {
 		return err
 	}
-	_, hasLayer := granted[manifestFile]
 	sentry.Prepare(r.Limits)
 	filter, err := systemCallFilter(args.ProcSelfFD)
 	if err != nil {
@@ -53,7 +51,7 @@ func (g *guest) start(r *request) error {
 		return err
 	}
 	g.calls = callsOf(g.loader)
-	if hasLayer {
+	if _, ok := granted[manifestFile]; ok {
 		if err := g.restoreLayer(r, granted); err != nil {
 			return err
 		}
@@ -71,7 +69,7 @@ func (g *guest) start(r *request) error {
 		return err
 	}
 	if r.Memory {
-		return g.restoreMemory(granted, hasLayer)
+		return g.restoreMemory(r, granted)
 	}
 	return g.calls.StartRoot(&args.ID, nil)
 }

@@ -11,17 +11,18 @@ import (
 
 	"gvisor.dev/gvisor/pkg/sentry/control/controlapi"
 	"gvisor.dev/gvisor/pkg/sentry/kernel"
+	"gvisor.dev/gvisor/pkg/sentry/pgalloc"
 	"gvisor.dev/gvisor/pkg/sentry/state"
 	"gvisor.dev/gvisor/pkg/sentry/state/stateio"
 	"gvisor.dev/gvisor/runsc/boot"
 	"gvisor.dev/gvisor/runsc/boot/sentryapi"
+	"gvisor.dev/gvisor/runsc/starttime"
 )
 
 // controlCalls is what runsc would ask for over the sentry's control socket.
 type controlCalls interface {
 	SetNetworkArgs(*sentryapi.CreateLinksAndRoutesArgs, *struct{}) error
 	StartRoot(*string, *struct{}) error
-	Restore(*sentryapi.RestoreOpts, *sentryapi.RestoreReply) error
 	Pause(_, _ *struct{}) error
 	Resume(_, _ *struct{}) error
 }
@@ -44,6 +45,40 @@ func kernelOf(loader *boot.Loader) *kernel.Kernel {
 //
 //go:linkname checkpoint gvisor.dev/gvisor/runsc/boot.(*Loader).saveWithOpts
 func checkpoint(*boot.Loader, *state.SaveOpts, *controlapi.SaveRestoreExecOpts) error
+
+//go:linkname createMemoryFile gvisor.dev/gvisor/runsc/boot.createMemoryFile
+func createMemoryFile(hugePages bool, host boot.HostTHP) (*pgalloc.MemoryFile, error)
+
+//go:linkname restoreContainer gvisor.dev/gvisor/runsc/boot.(*restorer).restoreContainerInfo
+func restoreContainer(restorer unsafe.Pointer, loader *boot.Loader, container unsafe.Pointer) (bool, error)
+
+// loadKernel is the control call Restore, but takes readers in place of files.
+func loadKernel(loader *boot.Loader, saved, index io.ReadCloser, pages stateio.AsyncReader) error {
+	l := reflect.ValueOf(loader)
+	memory, err := createMemoryFile(true, field(l, "hostTHP").Interface().(boot.HostTHP))
+	if err != nil {
+		return err
+	}
+	stream, metadata, err := state.NewStatefileReader(saved, nil)
+	if err != nil {
+		return err
+	}
+	manager, timer := field(field(l, "ctrl"), "manager"), starttime.Timer("Restore")
+	restorer := reflect.New(field(manager, "restorer").Type().Elem())
+	for name, value := range map[string]any{
+		"cm": manager.Interface(), "totalContainers": 1, "background": true, "timer": timer,
+		"mainMF": memory, "stateFile": stream, "metadata": metadata,
+		"asyncMFLoader": kernel.NewAsyncMFLoader(index, pages, memory, timer.Fork("pages"), pgalloc.AsyncPagesFileLoadOpts{}),
+	} {
+		field(restorer, name).Set(reflect.ValueOf(value))
+	}
+	field(manager, "restorer").Set(restorer)
+	const restoringUnstarted = 2
+	field(l, "state").SetInt(restoringUnstarted)
+	kernelOf(loader).Pause()
+	_, err = restoreContainer(restorer.UnsafePointer(), loader, field(l, "root").Addr().UnsafePointer())
+	return err
+}
 
 // layerReaders has the layout of boot.fsRestoreOpts.
 type layerReaders struct {

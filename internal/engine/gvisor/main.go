@@ -30,7 +30,7 @@ func Main() {
 	if err != nil {
 		die(fmt.Errorf("hutch-engine is for hutch serve to start: %w", err))
 	}
-	var g guest
+	g := guest{memory: packed{mapFile: memoryMapFile}, disk: packed{mapFile: diskMapFile}}
 	verbs := map[string]func(*request) error{order.Start: g.start}
 	for {
 		r, err := orders.next()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -31,6 +32,8 @@ func listen() (*listener, error) {
 type request struct {
 	order.Order
 	conn *unet.Socket
+	// asking is held for each exchange, since memory and disk are saved side by side.
+	asking sync.Mutex
 	// keeps goes into the last reply.
 	keeps []string
 }
@@ -105,6 +108,8 @@ func (f files) closeRest() {
 
 // files asks the server for files, and gives those that exist.
 func (r *request) files(names ...string) (files, error) {
+	r.asking.Lock()
+	defer r.asking.Unlock()
 	if err := r.send(order.Reply{Wants: names}); err != nil {
 		return nil, err
 	}

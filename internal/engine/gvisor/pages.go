@@ -44,7 +44,7 @@ func onePiece(data []byte) []unix.Iovec {
 	return []unix.Iovec{{Base: &data[0], Len: uint64(len(data))}}
 }
 
-// pagesWriter takes the pages of the guest's disk into packs.
+// pagesWriter takes the pages of the guest's memory or disk into packs.
 type pagesWriter struct {
 	serialIO
 	packs *pack.Writer
@@ -85,10 +85,10 @@ func (w *pagesWriter) Finalize() error {
 	return err
 }
 
-// pagesReader gives the pages of the guest's disk back.
+// pagesReader gives them back, on one thread, so that the guest has a processor meanwhile.
 type pagesReader struct {
 	serialIO
-	disk  io.ReaderAt
+	pages io.ReaderAt
 	packs []*os.File
 }
 
@@ -108,7 +108,7 @@ func (r *pagesReader) AddRead(id int, offset int64, _ stateio.DestinationFile, _
 
 func (r *pagesReader) AddReadv(_ int, offset int64, _ uint64, _ stateio.DestinationFile, _ []memmap.FileRange, memory []unix.Iovec) {
 	r.memory, r.do = memory, func(before uint64, data []byte) error {
-		_, err := r.disk.ReadAt(data, offset+int64(before))
+		_, err := r.pages.ReadAt(data, offset+int64(before))
 		return err
 	}
 }

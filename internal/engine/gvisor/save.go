@@ -1,8 +1,6 @@
 package gvisor
 
 import (
-	"errors"
-	"io"
 	"os"
 	"slices"
 
@@ -16,7 +14,6 @@ import (
 	"gvisor.dev/gvisor/runsc/version"
 
 	"hutch/internal/engine/order"
-	"hutch/internal/engine/pack"
 )
 
 func (g *guest) save(r *request) error {
@@ -41,27 +38,29 @@ func (g *guest) save(r *request) error {
 	defer granted.closeRest()
 	switch {
 	case !withLayer:
-		return g.saveMemory(granted, nil)
+		return g.saveMemory(r, granted, nil)
 	case r.Memory:
-		return g.saveLayer(r, granted, func(layer *kernel.FSSaveOpts) error { return g.saveMemory(granted, layer) })
+		return g.saveLayer(r, granted, func(layer *kernel.FSSaveOpts) error { return g.saveMemory(r, granted, layer) })
 	}
 	k := kernelOf(g.loader)
 	return g.saveLayer(r, granted, func(layer *kernel.FSSaveOpts) error { return k.FSSave(k.SupervisorContext(), layer) })
 }
 
-func (g *guest) saveMemory(granted files, layer *kernel.FSSaveOpts) error {
-	options := &state.SaveOpts{
-		Destination:   granted.take(kernelFile),
-		PagesMetadata: stateio.NewBufioWriteCloser(granted.take(memoryIndexFile)),
-		PagesFile:     stateio.NewPagesFileFDWriterDefault(int32(granted.takeFD(memoryFile))),
-		Metadata:      statefile.CompressionLevelNone.ToMetadata(),
-		// Otherwise a save that fails takes the guest with it.
-		Resume:                         true,
-		AppMFExcludeCommittedZeroPages: true,
-		FSSaveOpts:                     layer,
-	}
-	defer options.Close()
-	return checkpoint(g.loader, options, &controlapi.SaveRestoreExecOpts{})
+func (g *guest) saveMemory(r *request, granted files, layer *kernel.FSSaveOpts) error {
+	return g.memory.save(r, granted, func(pages *pagesWriter) error {
+		options := &state.SaveOpts{
+			Destination:   granted.take(kernelFile),
+			PagesMetadata: stateio.NewBufioWriteCloser(granted.take(memoryIndexFile)),
+			PagesFile:     pages,
+			Metadata:      statefile.CompressionLevelNone.ToMetadata(),
+			// Otherwise a save that fails takes the guest with it.
+			Resume:                         true,
+			AppMFExcludeCommittedZeroPages: true,
+			FSSaveOpts:                     layer,
+		}
+		defer options.Close()
+		return checkpoint(g.loader, options, &controlapi.SaveRestoreExecOpts{})
+	})
 }
 
 // saveLayer gives save the writers for the writable layer, which it must close.
@@ -70,44 +69,15 @@ func (g *guest) saveLayer(r *request, granted files, save func(*kernel.FSSaveOpt
 	if err != nil {
 		return err
 	}
-	sizes := map[pack.ID]int64{}
-	for id := range g.disk.Use() {
-		sizes[id] = r.Packs[packName(id)]
-	}
-	var fresh *os.File
-	defer func() { _ = fresh.Close() }()
-	pages := &pagesWriter{packs: pack.NewWriter(g.disk, sizes, func(id pack.ID) (io.Writer, error) {
-		one, err := r.files(packName(id))
-		fresh = one.take(packName(id))
-		return fresh, err
-	})}
-	err = save(&kernel.FSSaveOpts{RunscVersion: version.Version(), Bundles: []kernel.FSSaveBundle{{
-		ManifestFile:      stateio.NewBufioWriteCloser(granted.take(manifestFile)),
-		MultiTarFile:      stateio.NewBufioWriteCloser(granted.take(treeFile)),
-		PagesMetadataFile: stateio.NewBufioWriteCloser(granted.take(diskIndexFile)),
-		PagesFile:         pages,
-		Paths:             root[0].Paths,
-	}}})
-	if err != nil {
-		return err
-	}
-	disk, err := pages.packs.Finish()
-	if err != nil {
-		return err
-	}
-	stored, err := disk.Bytes()
-	if err != nil {
-		return err
-	}
-	for id := range disk.Use() {
-		if sizes[id] > 0 {
-			r.keeps = append(r.keeps, packName(id))
-		}
-	}
-	g.disk = disk
-	mapFile := granted.take(diskMapFile)
-	_, err = mapFile.Write(stored)
-	return errors.Join(err, mapFile.Close())
+	return g.disk.save(r, granted, func(pages *pagesWriter) error {
+		return save(&kernel.FSSaveOpts{RunscVersion: version.Version(), Bundles: []kernel.FSSaveBundle{{
+			ManifestFile:      stateio.NewBufioWriteCloser(granted.take(manifestFile)),
+			MultiTarFile:      stateio.NewBufioWriteCloser(granted.take(treeFile)),
+			PagesMetadataFile: stateio.NewBufioWriteCloser(granted.take(diskIndexFile)),
+			PagesFile:         pages,
+			Paths:             root[0].Paths,
+		}}})
+	})
 }
 
 func (g *guest) thaw(*request) error {

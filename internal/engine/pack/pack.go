@@ -1,4 +1,5 @@
 // Package pack stores a guest's disk so that a save writes only what changed.
+// Its memory is stored in the same way, as another disk.
 //
 // The disk is cut into blocks, each known by a hash of its content. A pack is a
 // file of blocks that never changes, and so can be shared by many states. A Map
@@ -35,7 +36,7 @@ type Map struct {
 // ParseMap reads what Bytes gave.
 func ParseMap(stored []byte) (Map, error) {
 	if len(stored)%binary.Size(block{}) != 0 {
-		return Map{}, errors.New("the disk's map is cut short")
+		return Map{}, errors.New("a map of pages is cut short")
 	}
 	blocks := make([]block, len(stored)/binary.Size(block{}))
 	_, err := binary.Decode(stored, binary.LittleEndian, blocks)

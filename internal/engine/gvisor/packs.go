@@ -1,0 +1,80 @@
+package gvisor
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"hutch/internal/engine/order"
+	"hutch/internal/engine/pack"
+)
+
+// packed is the guest's memory or its disk, as it was last saved or restored.
+type packed struct {
+	// mapFile names the file of a state that says where the pages lie.
+	mapFile string
+	last    pack.Map
+}
+
+func packName(id pack.ID) string { return fmt.Sprintf("%s%x", order.PackPrefix, id) }
+
+// open gives the pages of the state that the guest starts from.
+func (p *packed) open(r *request, granted files) (*pagesReader, error) {
+	mapFile := granted.take(p.mapFile)
+	defer mapFile.Close()
+	stored, err := io.ReadAll(mapFile)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", p.mapFile, err)
+	}
+	if p.last, err = pack.ParseMap(stored); err != nil {
+		return nil, err
+	}
+	reader, packs := &pagesReader{}, map[pack.ID]io.ReaderAt{}
+	for id := range p.last.Use() {
+		one, err := r.files(packName(id))
+		if err != nil {
+			return nil, err
+		}
+		if file := one.take(packName(id)); file != nil {
+			packs[id], reader.packs = file, append(reader.packs, file)
+		}
+	}
+	reader.pages, err = pack.NewReader(p.last, packs)
+	return reader, err
+}
+
+// save gives write a place for the pages, and then records where they went.
+func (p *packed) save(r *request, granted files, write func(*pagesWriter) error) error {
+	sizes := map[pack.ID]int64{}
+	for id := range p.last.Use() {
+		sizes[id] = r.Packs[packName(id)]
+	}
+	var fresh *os.File
+	defer func() { _ = fresh.Close() }()
+	packs := pack.NewWriter(p.last, sizes, func(id pack.ID) (io.Writer, error) {
+		one, err := r.files(packName(id))
+		fresh = one.take(packName(id))
+		return fresh, err
+	})
+	if err := write(&pagesWriter{packs: packs}); err != nil {
+		return err
+	}
+	saved, err := packs.Finish()
+	if err != nil {
+		return err
+	}
+	stored, err := saved.Bytes()
+	if err != nil {
+		return err
+	}
+	for id := range saved.Use() {
+		if sizes[id] > 0 {
+			r.keeps = append(r.keeps, packName(id))
+		}
+	}
+	p.last = saved
+	mapFile := granted.take(p.mapFile)
+	_, err = mapFile.Write(stored)
+	return errors.Join(err, mapFile.Close())
+}
