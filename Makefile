@@ -14,7 +14,7 @@ PREFIX := /usr/local
 ARCHES := amd64 arm64
 VERSION := $(shell packaging/version)
 
-.PHONY: install dist test-vm test-clone setup-vm
+.PHONY: install dist test-vm installed setup-vm
 .PHONY: build run test e2e other-build bench runsc soak scale generate lint lint-go lint-clients images setup-server setup-clients setup-tests
 
 # Only hutch carries the version, so that a release changes the engine only if its source did.
@@ -36,14 +36,17 @@ dist-%:
 test-vm: setup-vm setup-server other-build dist-amd64
 	$(AS_ROOT) test/vm/run $(VERSION)
 
-# A fresh clone's `make install`, which compiles everything again.
-test-clone: setup-clients images
-	$(GO_TEST) -timeout=20m -tags=soak -v -run=InstalledFromClone ./test
+# For TestInstalled: the last commit as a user gets it, by each way of installing.
+installed:
+	rm -rf .cache/installed
+	clone=$$(mktemp -d) && trap 'rm -rf "$$clone"' EXIT && git clone -q 'file://$(CURDIR)' $$clone && \
+		$(MAKE) -C $$clone install AS_ROOT= PREFIX='$(CURDIR)/.cache/installed/clone' && \
+		COMPRESSION=1 packaging/pack $$clone/bin $$(go env GOARCH) $(VERSION) .cache/installed
 
 run: setup-server build
 	$(AS_ROOT) bin/hutch serve $(ARGS)
 
-test: setup-tests setup-clients images other-build
+test: setup-tests setup-clients images other-build installed
 	$(GO_TEST) -timeout=20m ./...
 
 # make e2e RUN=SDK/js/commands

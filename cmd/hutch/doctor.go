@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -59,7 +60,7 @@ func (c *doctorCommand) Run(ctx context.Context, dir datadir.Dir) error {
 		{"network", func() (string, error) { return c.checkNetwork(scratch) }},
 		{"memory", c.checkMemory},
 		{"disk", func() (string, error) { return c.checkDisk(string(dir)) }},
-		{"port", func() (string, error) { return c.checkPort(ctx, dir) }},
+		{"ports", func() (string, error) { return c.checkPorts(ctx, dir) }},
 		{"programs", checkOwnPrograms},
 		{"templates", c.checkTemplates},
 		{"volumes", func() (string, error) { return checkVolumes(scratch) }},
@@ -137,19 +138,39 @@ func diskOf(dir string) (disk unix.Statfs_t, err error) {
 	return disk, err
 }
 
-func (c *doctorCommand) checkPort(ctx context.Context, dir datadir.Dir) (string, error) {
-	listener, err := net.Listen("tcp", c.Serve.Listen)
-	if err == nil {
-		return c.Serve.Listen + " is free", listener.Close()
+func (c *doctorCommand) checkPorts(ctx context.Context, dir datadir.Dir) (string, error) {
+	wanted, err := c.Serve.listenAddress()
+	if err != nil {
+		return "", err
 	}
-	if !errors.Is(err, syscall.EADDRINUSE) {
-		return "", fmt.Errorf("%w: choose another address with --listen", err)
+	if c.Serve.TLS.Cert != "" {
+		if _, err := tls.LoadX509KeyPair(c.Serve.TLS.Cert, c.Serve.TLS.Key); err != nil {
+			return "", fmt.Errorf("%w: check --tls-cert and --tls-key", err)
+		}
 	}
-	_, port, _ := net.SplitHostPort(c.Serve.Listen)
-	if address, err := dir.AwaitServer(ctx); err == nil && strings.HasSuffix(address.URL, ":"+port) {
-		return "this server runs at " + address.URL, nil
+	err = tryListening(c.Serve.Listen, "--listen")
+	if errors.Is(err, syscall.EADDRINUSE) {
+		if address, err := dir.AwaitServer(ctx); err == nil && strings.HasSuffix(address.Bound, fmt.Sprint(":", wanted.Port)) {
+			return "this server runs at " + address.URL, nil
+		}
 	}
-	return "", fmt.Errorf("another program has %s: stop it (`ss -ltnp sport = :%s` names it), or choose another address with --listen", c.Serve.Listen, port)
+	if metrics := c.Serve.Monitoring.MetricsListen; err == nil && metrics != "" {
+		// It may be this server's, if only --listen has changed.
+		if err := tryListening(metrics, "--metrics-listen"); err != nil {
+			return "", warning{err}
+		}
+	}
+	return c.Serve.Listen + " is free", err
+}
+
+func tryListening(address, flag string) error {
+	listener, err := net.Listen("tcp", address)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return fmt.Errorf("%w: stop the program that `ss -ltnp` shows there, or choose another address with %s", err, flag)
+	} else if err != nil {
+		return fmt.Errorf("%w: choose another address with %s", err, flag)
+	}
+	return listener.Close()
 }
 
 func checkOwnPrograms() (string, error) {

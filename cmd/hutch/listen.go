@@ -55,7 +55,7 @@ func parseOrigin(text string) (*url.URL, error) {
 	return origin, nil
 }
 
-func (c *serveCommand) listen(ctx context.Context, dir *datadir.Owned) (_ *front, err error) {
+func (c *serveCommand) listenAddress() (*net.TCPAddr, error) {
 	wanted, err := net.ResolveTCPAddr("tcp", c.Listen)
 	if err != nil {
 		return nil, fmt.Errorf("--listen: %w", err)
@@ -63,6 +63,14 @@ func (c *serveCommand) listen(ctx context.Context, dir *datadir.Owned) (_ *front
 	if !wanted.IP.IsLoopback() && !c.TLS.enabled() && !c.TLS.PlainHTTP {
 		return nil, fmt.Errorf("on %s, keys and data would cross the network unencrypted: "+
 			"add --acme, or --tls-cert and --tls-key, or --plain-http if a proxy with TLS is in front", c.Listen)
+	}
+	return wanted, nil
+}
+
+func (c *serveCommand) listen(ctx context.Context, dir *datadir.Owned) (_ *front, err error) {
+	wanted, err := c.listenAddress()
+	if err != nil {
+		return nil, err
 	}
 	listener, err := net.ListenTCP("tcp", wanted)
 	if err != nil {
@@ -100,7 +108,7 @@ func (c *serveCommand) address(bound *net.TCPAddr) (datadir.Address, error) {
 		host = "127.0.0.1"
 	}
 	local := "http://" + net.JoinHostPort(host, port)
-	address := datadir.Address{URL: local, Local: local, Domain: "localhost:" + port}
+	address := datadir.Address{URL: local, Local: local, Bound: bound.String(), Domain: "localhost:" + port}
 	if c.URL != "" {
 		origin, err := parseOrigin(c.URL)
 		if err != nil {

@@ -31,6 +31,8 @@ type Address struct {
 	URL string `json:"url"`
 	// Local is plain HTTP, for programs on the server's machine.
 	Local string `json:"local"`
+	// Bound is the socket's own address.
+	Bound string `json:"bound"`
 	// Domain is what follows "<port>-<sandbox>." in the host of a guest's port.
 	Domain string `json:"domain"`
 }

@@ -138,7 +138,7 @@ func (s *Server) launch() error {
 	serve := []string{filepath.Join(cmp.Or(s.Programs, Path("bin")), "hutch"), "serve", "--data-dir", s.DataDir, "--listen", cmp.Or(s.Listen, strings.TrimPrefix(s.URL, "http://"))}
 	argv := s.enterNetns(s.cgroup.enter(slices.Concat(serve, s.Args)))
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Env = append(os.Environ(), s.Env...)
+	cmd.Dir, cmd.Env = s.Programs, append(os.Environ(), s.Env...)
 	cmd.Stdout, cmd.Stderr = log, log
 	// A test that panics or times out runs no clean-up.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM, Setpgid: true}
