@@ -27,7 +27,7 @@ const (
 	// firstStartBytes is the disk space that making the base image takes at its peak.
 	firstStartBytes = 3 << 30
 	// sandboxBytes is the memory of a sandbox of the base template.
-	sandboxBytes = 512 << 20
+	sandboxBytes = 1 << 30
 )
 
 type doctorCommand struct {
