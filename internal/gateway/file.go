@@ -22,8 +22,8 @@ const chunkSize = 256 << 10
 var chunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
 
 func (g *Gateway) mountFiles() {
-	g.mux.Handle(hutchv1.NewFileServiceHandler(nativeFiles{}, g.rpcOptions))
-	g.mux.Handle(envdfiles.NewFilesystemHandler(envdFiles{}, g.rpcOptions))
+	g.mountService(hutchv1.NewFileServiceHandler(nativeFiles{}, g.rpcOptions))
+	g.mountService(envdfiles.NewFilesystemHandler(envdFiles{}, g.rpcOptions))
 	g.mux.Handle("GET /files", plainRoute(serveDownload))
 	g.mux.Handle("GET /v1/files", plainRoute(serveDownload))
 	g.mux.Handle("POST /files", uploadRoute(g.serveUpload))

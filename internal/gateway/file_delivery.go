@@ -32,6 +32,7 @@ type delivery struct {
 	// limit bounds each file.
 	limit int64
 	count int
+	// batch is nil in a rehearsal, which only measures.
 	batch *bytes.Buffer
 
 	// The rest is unset while all fits in one batch, which then goes in one write.
@@ -69,6 +70,9 @@ func (d *delivery) add(name string, content io.Reader) error {
 		}
 		if chunk.Size, chunk.Last = uint32(n), errors.Is(err, io.EOF); err != nil && !chunk.GetLast() {
 			return unreadable(err)
+		}
+		if d.batch == nil {
+			continue
 		}
 		_, _ = protodelim.MarshalTo(d.batch, chunk) // it holds no string
 		if d.batch.Write(buffer[:n]); d.batch.Len() >= deliveryBatch {

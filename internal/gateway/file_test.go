@@ -4,18 +4,24 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"encoding/binary"
+	"errors"
 	"io"
+	"math/rand/v2"
 	"mime/multipart"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
 	"google.golang.org/protobuf/encoding/protodelim"
+	"google.golang.org/protobuf/proto"
 
 	"hutch/internal/auth"
 	"hutch/internal/gen/guestv1"
+	"hutch/internal/gen/hutchv1"
 	"hutch/internal/sandbox"
 )
 
@@ -114,4 +120,55 @@ func FuzzForm(f *testing.F) {
 			t.Fatalf("the agent was given %q as %q (%v)", data, chunk.GetPath(), err)
 		}
 	})
+}
+
+func TestGunzip(t *testing.T) {
+	const limit = 4 << 20
+	noise := make([]byte, limit)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	zeros := make([]byte, limit+1)
+	for name, c := range map[string]struct {
+		content []byte
+		refused bool
+	}{
+		"empty":            {},
+		"noise":            {content: noise},
+		"zeros":            {content: zeros[:limit]},
+		"zeros then noise": {content: slices.Concat(zeros[:limit/2], noise[:limit/2])},
+		"bomb":             {content: zeros, refused: true},
+	} {
+		var packed bytes.Buffer
+		packer := newGzipWriter(&packed)
+		_, _ = packer.Write(c.content)
+		_ = packer.Close()
+		size := packed.Len()
+		body, err := gunzip(uploadBody{Reader: &packed, path: "a"}, readRaw, limit)
+		if c.refused {
+			if refusal, ok := errors.AsType[*statusError](err); !ok || refusal.Code != http.StatusRequestEntityTooLarge {
+				t.Errorf("%s gave %v, want 413 before anything is delivered", name, err)
+			}
+			continue
+		} else if err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+		if held := size - packed.Len(); held > 2*minRehearsed {
+			t.Errorf("%s: %d bytes were held back", name, held)
+		}
+		if got, err := io.ReadAll(body); err != nil || !bytes.Equal(got, c.content) {
+			t.Errorf("%s: got %d other bytes and %v", name, len(got), err)
+		}
+	}
+}
+
+func TestAListingHasALimit(t *testing.T) {
+	for count, want := range map[int]int{maxGatheredEntries: http.StatusOK, maxGatheredEntries + 1: http.StatusTooManyRequests} {
+		reply := askScripted(t, func(w http.ResponseWriter, _ *http.Request) {
+			batch, _ := proto.Marshal(&hutchv1.ListDirectoryResponse{Entries: slices.Repeat([]*hutchv1.Entry{{}}, count)})
+			w.Header().Set("Content-Type", "application/connect+proto")
+			_, _ = w.Write(slices.Concat(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(batch))), batch, []byte("\x02\x00\x00\x00\x02{}")))
+		}, "POST", "/filesystem.Filesystem/ListDir", "application/proto", "")
+		if reply.Code != want {
+			t.Errorf("%d entries gave %d: %.200s", count, reply.Code, reply.Body)
+		}
+	}
 }

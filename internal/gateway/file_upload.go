@@ -9,8 +9,6 @@ import (
 	"regexp"
 	"strings"
 	"time"
-
-	"github.com/klauspost/compress/gzip"
 )
 
 const (
@@ -26,16 +24,19 @@ const (
 type uploadRoute plainRoute
 
 func (serve uploadRoute) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	err := serve(w, r)
-	if err == nil {
-		return
+	if err := serve(w, r); err != nil {
+		answerEarly(w, r, func() { writeError(w, err) })
 	}
+}
+
+// answerEarly sends a reply while the request may still be arriving, and drops the rest of that.
+func answerEarly(w http.ResponseWriter, r *http.Request, answer func()) {
 	control := http.NewResponseController(w)
 	_ = control.EnableFullDuplex()
 	if r.ProtoMajor == 1 {
 		w.Header().Set("Connection", "close")
 	}
-	writeError(w, err)
+	answer()
 	if r.ProtoMajor == 1 && r.Context().Err() == nil && control.Flush() == nil && control.SetReadDeadline(time.Now().Add(drainLimit)) == nil {
 		_, _ = io.Copy(io.Discard, r.Body)
 	}
@@ -99,9 +100,8 @@ func (g *Gateway) upload(r *http.Request, read func(uploadBody, *delivery) error
 	switch encoding := strings.ToLower(r.Header.Get("Content-Encoding")); encoding {
 	case "", "identity":
 	case "gzip":
-		body.size = -1
-		if body.Reader, err = gzip.NewReader(r.Body); err != nil {
-			return nil, unreadable(err)
+		if body, err = gunzip(body, read, g.limits.UploadBytes); err != nil {
+			return nil, err
 		}
 	default:
 		return nil, failure(http.StatusBadRequest, "Content-Encoding is %.200q, but must be gzip or identity", encoding)

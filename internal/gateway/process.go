@@ -12,8 +12,8 @@ import (
 )
 
 func (g *Gateway) mountProcesses() {
-	g.mux.Handle(hutchv1.NewProcessServiceHandler(nativeProcesses{}, g.rpcOptions))
-	g.mux.Handle(envdprocess.NewProcessHandler(envdProcesses{}, g.rpcOptions))
+	g.mountService(hutchv1.NewProcessServiceHandler(nativeProcesses{}, g.rpcOptions))
+	g.mountService(envdprocess.NewProcessHandler(envdProcesses{}, g.rpcOptions))
 }
 
 // nativeProcesses is the agent's own service, made to outlast a broken link.

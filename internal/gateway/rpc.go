@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"strings"
 
 	"connectrpc.com/connect"
@@ -36,6 +37,24 @@ func rpcOptions(maxMessage int64) connect.HandlerOption {
 		connect.WithCompressMinBytes(minCompressed),
 		connect.WithInterceptors(safeErrors{}),
 	)
+}
+
+// mountService refuses a unary request by its declared length. Connect would read
+// all of it first, only to report its size.
+func (g *Gateway) mountService(path string, service http.Handler) {
+	g.mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
+		media, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";")
+		if r.ContentLength <= g.limits.MessageBytes || media != "application/json" && media != "application/proto" {
+			service.ServeHTTP(w, r)
+			return
+		}
+		answerEarly(w, r, func() {
+			writeJSON(w, http.StatusTooManyRequests, map[string]any{
+				"code":    connect.CodeResourceExhausted,
+				"message": fmt.Sprintf("the message is larger than the limit of %d bytes", g.limits.MessageBytes),
+			})
+		})
+	})
 }
 
 // newGzipWriter uses the level that keeps up with a local network.
