@@ -129,3 +129,17 @@ func writeMetadata(file descriptor, metadata map[string]string) error {
 	}
 	return nil
 }
+
+// keepAttributes copies what programs have noted on a file to the one that replaces
+// it. One that cannot be read or has no room does not stop the write.
+func keepAttributes(path string, to descriptor) {
+	list, _ := sized(func(buffer []byte) (int, error) { return unix.Listxattr(path, buffer) })
+	for name := range strings.SplitSeq(list, "\x00") {
+		if !strings.HasPrefix(name, "user.") || strings.HasPrefix(name, metadataPrefix) {
+			continue
+		}
+		if value, err := sized(func(buffer []byte) (int, error) { return unix.Getxattr(path, name, buffer) }); err == nil {
+			_ = unix.Fsetxattr(int(to), name, []byte(value), 0)
+		}
+	}
+}

@@ -91,6 +91,8 @@ var codeOfErrno = map[unix.Errno]connect.Code{
 	unix.EBUSY:        connect.CodeFailedPrecondition,
 	unix.ETXTBSY:      connect.CodeFailedPrecondition,
 	unix.ENOTSUP:      connect.CodeFailedPrecondition,
+	unix.ENXIO:        connect.CodeFailedPrecondition,
+	unix.ENODEV:       connect.CodeFailedPrecondition,
 	unix.EAGAIN:       connect.CodeFailedPrecondition,
 }
 

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"connectrpc.com/connect"
 	"golang.org/x/sys/unix"
@@ -78,6 +79,10 @@ func (s *service) Move(_ context.Context, req *hutchv1.MoveRequest) (*hutchv1.Mo
 	names := s.accounts.Names()
 	if err := who.do(func() error { return unix.Lstat(source, new(unix.Stat_t)) }); err != nil {
 		return nil, explain(missingBelowFile(err), "move", source)
+	}
+	// The kernel would refuse too, but only after the parents were made.
+	if strings.HasPrefix(destination, source+"/") {
+		return nil, failure(connect.CodeInvalidArgument, "cannot move '%s' into itself, to '%s'", source, destination)
 	}
 	err = who.do(func() error {
 		if err := makeParents(destination); err != nil {

@@ -137,6 +137,8 @@ func (d *draft) createOver(old *unix.Stat_t) error {
 	err := d.createAt(d.sibling(replacingDraftMark), mode)
 	if errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EROFS) {
 		return d.createApart()
+	} else if err == nil {
+		keepAttributes(d.target, d.descriptor)
 	}
 	return err
 }

@@ -21,7 +21,7 @@ const maxBlock = 2 * time.Second
 // signal waits for SIGKILL to take effect, so that a list made next agrees.
 func (p *process) signal(ctx context.Context, signal syscall.Signal) error {
 	groups := map[int]bool{p.pid: true}
-	if p.terminal {
+	if p.terminal || signal == unix.SIGKILL {
 		addSessionGroups(groups, p.pid)
 	}
 	for group := range groups {
@@ -41,8 +41,8 @@ func (p *process) signal(ctx context.Context, signal syscall.Signal) error {
 	return nil
 }
 
-// addSessionGroups finds the jobs of an interactive shell, each of which has a
-// group of its own.
+// addSessionGroups finds the children that have a group of their own, as the jobs
+// of an interactive shell and the commands under timeout(1) do.
 func addSessionGroups(groups map[int]bool, session int) {
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {

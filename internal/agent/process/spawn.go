@@ -21,6 +21,9 @@ func (s *service) spawn(req *hutchv1.StartRequest) (*process, error) {
 	if config.GetProgram() == "" {
 		return nil, failure(connect.CodeInvalidArgument, "no program was named")
 	}
+	if slices.ContainsFunc(config.GetArgs(), func(arg string) bool { return strings.ContainsRune(arg, 0) }) {
+		return nil, failure(connect.CodeInvalidArgument, "the command contains a NUL byte")
+	}
 	owner, err := s.accounts.Lookup(config.GetUser())
 	if err != nil {
 		return nil, err

@@ -90,7 +90,7 @@ type ProcessServiceClient interface {
 	//
 	// Errors: failed_precondition on a terminal, where Ctrl-D does that.
 	CloseInput(context.Context, *CloseInputRequest) (*CloseInputResponse, error)
-	// Signal signals a process's group or, on a terminal, all its jobs.
+	// Signal signals a process's group or, with SIGKILL or on a terminal, its whole session.
 	Signal(context.Context, *SignalRequest) (*SignalResponse, error)
 	// Resize sets the size of a process's terminal.
 	//
@@ -263,7 +263,7 @@ type ProcessServiceHandler interface {
 	//
 	// Errors: failed_precondition on a terminal, where Ctrl-D does that.
 	CloseInput(context.Context, *CloseInputRequest) (*CloseInputResponse, error)
-	// Signal signals a process's group or, on a terminal, all its jobs.
+	// Signal signals a process's group or, with SIGKILL or on a terminal, its whole session.
 	Signal(context.Context, *SignalRequest) (*SignalResponse, error)
 	// Resize sets the size of a process's terminal.
 	//
