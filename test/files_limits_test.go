@@ -115,17 +115,20 @@ func checkDefaultLimits(t *testing.T, box *harness.Sandbox) {
 	box.Envd(t, "POST", envdFiles+"MakeDir", request(4<<20)).Want(http.StatusOK)
 
 	// The refusal comes before any of the body.
-	body, sender := io.Pipe()
-	defer sender.Close()
-	upload := box.Request(t, "PUT", "/v1/files?path=huge", body, "Expect", "100-continue")
-	upload.ContentLength = 1<<30 + 1
-	reply, err := box.Server.HTTP.Do(upload)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer reply.Body.Close()
-	if reply.StatusCode != http.StatusRequestEntityTooLarge {
-		t.Fatal(reply.Status)
+	for route, want := range map[string]int{
+		"PUT /v1/files?path=huge": http.StatusRequestEntityTooLarge, "POST " + envdFiles + "Stat": http.StatusTooManyRequests,
+	} {
+		method, path, _ := strings.Cut(route, " ")
+		body, sender := io.Pipe()
+		defer sender.Close()
+		request := box.Request(t, method, path, body, "Expect", "100-continue")
+		request.ContentLength = 1<<30 + 1
+		reply, err := box.Server.HTTP.Do(request)
+		noError(t, err)
+		defer reply.Body.Close()
+		if text, _ := io.ReadAll(reply.Body); reply.StatusCode != want || !bytes.Contains(text, []byte("larger than the limit")) {
+			t.Fatalf("%s gave %s: %s", route, reply.Status, text)
+		}
 	}
 }
 
@@ -147,6 +150,8 @@ func TestFileLimits(t *testing.T) {
 		for _, path := range []string{"full/file", "full/new"} {
 			wantReply(t, box.Envd(t, "POST", "/files?path="+path, "new", "Content-Type", octetStream), http.StatusInsufficientStorage, "no space left")
 		}
+		server.API(t, "POST", "/sandboxes/"+box.ID+"/pause", harness.Object{"memory": false}).Want(http.StatusNoContent)
+		server.API(t, "POST", "/sandboxes/"+box.ID+"/connect", harness.Object{"timeout": 600}).Want(http.StatusCreated)
 		wantOnlyOld(t, box, "full")
 		wantFile(t, box, "again", "old")
 		box.Envd(t, "POST", envdFiles+"Remove", `{"path": "filler"}`).Want(http.StatusOK)

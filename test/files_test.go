@@ -2,14 +2,19 @@ package test
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
+	"connectrpc.com/connect"
+
+	"hutch/internal/gen/envdfiles"
 	"hutch/test/harness"
 )
 
@@ -37,6 +42,9 @@ func TestFiles(t *testing.T) {
 		"credentials":           checkFileCredentials,
 		"watch stream":          checkWatchStream,
 		"watch overflow":        checkWatchOverflow,
+		"unread watch":          checkUnreadWatch,
+		"watcher limit":         checkWatcherLimit,
+		"protocols":             checkFileProtocols,
 		"bad uploads":           checkBadUploads,
 		"abandoned upload":      checkAbandonedUpload,
 		"default limits":        checkDefaultLimits,
@@ -271,4 +279,55 @@ func checkWatchOverflow(t *testing.T, box *harness.Sandbox) {
 		t.Fatalf("%d events came before the overflow, want %d", len(polled.Events), queued)
 	}
 	wantReply(t, box.Envd(t, "POST", envdFiles+"GetWatcherEvents", watcher), http.StatusTooManyRequests, "not read in time")
+}
+
+func checkUnreadWatch(t *testing.T, box *harness.Sandbox) {
+	// Long names fill the sockets and the queue with few events.
+	directory := "unread" + strings.Repeat("/"+strings.Repeat("d", 250), 15)
+	box.Run(t, "mkdir -p "+directory+"; cd "+directory+"; touch a b")
+	next := openStream(t, box, nativeFiles+"Watch", `{"path": "unread", "recursive": true}`)
+	next()
+	box.Run(t, fmt.Sprintf("cd %s; exec 3>>a 4>>b; python -c 'import os\nfor i in range(%d):\n os.write(3 + i %% 2, b\"x\")'",
+		directory, pastBuffers/2/len(directory)))
+	message := next()
+	for strings.HasPrefix(message, `{"events"`) {
+		message = next()
+	}
+	if !strings.Contains(message, "resource_exhausted") {
+		t.Fatalf("the watch ended with %.200s", message)
+	}
+}
+
+func checkWatcherLimit(t *testing.T, box *harness.Sandbox) {
+	box = box.Server.Create(t, nil)
+	var watcher json.RawMessage
+	for range 256 {
+		box.Envd(t, "POST", envdFiles+"CreateWatcher", "{}").Want(http.StatusOK).JSON(&watcher)
+	}
+	wantReply(t, box.Envd(t, "POST", envdFiles+"CreateWatcher", "{}"), http.StatusTooManyRequests, "256 watchers")
+	box.Envd(t, "POST", envdFiles+"RemoveWatcher", watcher).Want(http.StatusOK)
+	box.Envd(t, "POST", envdFiles+"CreateWatcher", "{}").Want(http.StatusOK)
+}
+
+func checkFileProtocols(t *testing.T, box *harness.Sandbox) {
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	box.Run(t, "mkdir protocols")
+	type choices = map[string][]connect.ClientOption
+	for protocol, speak := range (choices{"connect": nil, "grpc": {connect.WithGRPC()}, "grpc-web": {connect.WithGRPCWeb()}}) {
+		for codec, encode := range (choices{"binary": nil, "json": {connect.WithProtoJSON()}}) {
+			name := protocol + "," + codec
+			files := envdfiles.NewFilesystemClient(newSandboxClient(t, box, true), box.Server.URL, slices.Concat(speak, encode)...)
+			events, err := files.WatchDir(ctx, &envdfiles.WatchDirRequest{Path: "protocols"})
+			noError(t, err)
+			events.Receive()
+			made, err := files.MakeDir(ctx, &envdfiles.MakeDirRequest{Path: "protocols/" + name})
+			noError(t, err)
+			if !events.Receive() || events.Msg().GetFilesystem().GetName() != name || made.GetEntry().GetName() != name {
+				t.Errorf("%s: made %v, and saw %v, %v", name, made, events.Msg(), events.Err())
+			}
+			_, err = files.Stat(ctx, &envdfiles.StatRequest{Path: "missing"})
+			wantCode(t, name, err, connect.CodeNotFound)
+		}
+	}
 }

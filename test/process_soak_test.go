@@ -18,6 +18,11 @@ import (
 var residentLine = regexp.MustCompile(`VmRSS:\s*(\d+) kB`)
 
 func TestSoakOutputMemory(t *testing.T) {
+	t.Run("plain", func(t *testing.T) { checkOutputMemory(t, connect.WithAcceptCompression("gzip", nil, nil)) })
+	t.Run("gzip", func(t *testing.T) { checkOutputMemory(t, connect.WithSendGzip()) })
+}
+
+func checkOutputMemory(t *testing.T, compression connect.ClientOption) {
 	const size, allowedMiB = 1 << 30, 48
 	server := harness.Start(t, harness.Options{})
 	box := server.Create(t, nil)
@@ -33,8 +38,7 @@ func TestSoakOutputMemory(t *testing.T) {
 	}
 	serverBefore, agentBefore := measure()
 
-	processes := envdprocess.NewProcessClient(newSandboxClient(t, box, false), server.URL, connect.WithProtoJSON(),
-		connect.WithAcceptCompression("gzip", nil, nil))
+	processes := envdprocess.NewProcessClient(newSandboxClient(t, box, false), server.URL, connect.WithProtoJSON(), compression)
 	config := &envdprocess.ProcessConfig{Cmd: "head", Args: []string{"-c", strconv.Itoa(size), "/dev/zero"}}
 	events, err := processes.Start(t.Context(), &envdprocess.StartRequest{Process: config})
 	noError(t, err)

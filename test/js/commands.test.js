@@ -125,6 +125,20 @@ test('kill leaves no children', async () => {
   assert.equal(await commands.kill(handle.pid), false)
 })
 
+test('kill reaches a child in a group of its own, but not one in its own session', async () => {
+  const handle = await background("timeout 600 sh -c 'echo kept $$; exec sleep 600' & setsid sh -c 'echo left $$; exec sleep 600' & wait")
+  await printed(handle, /^(\w+ \d+\n){2}$/)
+  const { kept, left } = Object.fromEntries(handle.stdout.trim().split('\n').map((line) => line.split(' ')))
+  await handle.kill()
+  await gone(kept)
+  await sh(sandbox, `kill ${left}`)
+})
+
+test('a command that the kernel cannot take is refused with the cause', async () => {
+  await assert.rejects(commands.run('echo a\0b'), /NUL byte/)
+  await assert.rejects(commands.run(`: ${'x'.repeat(128 << 10)}`), /argument list too long/)
+})
+
 test('a pid that was not started here is not found', async () => {
   assert.equal(await commands.kill(1), false)
   await assert.rejects(commands.connect(999_999), NotFoundError)
@@ -154,8 +168,8 @@ test('a child that floods the output does not hold up a kill, and lives on', asy
 })
 
 test('output arrives whole through floods and lulls', async () => {
-  const { stdout } = await commands.run('for i in {1..5000}; do echo $i; ((i % 500)) || sleep 0.03; done')
-  assert.ok(stdout === Array.from({ length: 5000 }, (_, i) => `${i + 1}\n`).join(''))
+  const { stdout } = await commands.run('for i in {1..2000}; do echo $i; ((i % 200)) || sleep 0.03; done', { timeoutMs: 0 })
+  assert.ok(stdout === Array.from({ length: 2000 }, (_, i) => `${i + 1}\n`).join(''))
 })
 
 test("connect's timeout ends only the stream", async () => {

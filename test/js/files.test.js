@@ -69,6 +69,19 @@ test('an overwrite keeps the mode, the other names and the link', async () => {
   assert.equal(await sh(sandbox, 'cd over; stat -c %a run; readlink link; cat run two new/made'), '750\nrun\nthroughbothmade')
 })
 
+test("an overwrite keeps a program's extended attributes, and replaces the metadata", async () => {
+  await files.write('noted', 'old', { metadata: { stale: '1' } })
+  await sh(sandbox, `python -c 'import os; os.setxattr("noted", "user.note", b"kept")'`)
+  await files.write('noted', 'new')
+  assert.equal(await sh(sandbox, `python -c 'import os; print(os.listxattr("noted"), os.getxattr("noted", "user.note"))'`), "['user.note'] b'kept'")
+})
+
+test('a move into itself is refused, and makes nothing', async () => {
+  await files.makeDir('outer')
+  await assert.rejects(files.rename('outer', 'outer/a/b'), /into itself/)
+  assert.deepEqual(await files.list('outer'), [])
+})
+
 test('entries are described, listed, moved and removed', async () => {
   assert.equal(await files.makeDir('tree/b/deep'), true)
   assert.equal(await files.makeDir('tree/b'), false)
@@ -130,6 +143,7 @@ test('FIFOs and devices are refused, and procfs is read to its end', async () =>
   assert.equal((await files.list('special'))[0].permissions, 'prw-r--r--')
   await files.write('/dev/null', 'gone')
   assert.equal(await sh(sandbox, 'stat -c %F /dev/null'), 'character special file')
+  await assert.rejects(files.write('/dev/tty', 'x'), InvalidArgumentError)
   assert.match(await files.read('/proc/meminfo'), /MemTotal/)
   await assert.rejects(files.write('/proc/version', 'x', root), /403: cannot write '\/proc\/version'/)
 })
