@@ -61,6 +61,8 @@ func (p *Progress) draw() {
 		)
 	}
 	_ = p.bar.Set64(p.done)
+	// The bar draws itself only when its percentage changes.
+	_ = p.bar.RenderBlank()
 	p.timer.Reset(frameTime)
 }
 
