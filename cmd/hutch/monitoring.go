@@ -21,7 +21,7 @@ type monitoringFlags struct {
 	LogLevel      slog.Level `default:"info" placeholder:"LEVEL" help:"debug, info, warn or error (default: ${default})."`
 	LogFormat     string     `default:"text" enum:"text,json" placeholder:"FORMAT" help:"text or json (default: ${default})."`
 	AuditLog      string     `placeholder:"FILE" help:"Record who changed what here; - is standard output, and off is nowhere (default: audit.log in the data directory)."`
-	MetricsListen string     `placeholder:"ADDR" help:"Serve Prometheus metrics on this address, to whoever can reach it."`
+	MetricsListen string     `placeholder:"ADDR" help:"Serve /metrics, /live and /ready on this address, to whoever can reach it."`
 	WebhookURL    string     `placeholder:"URL" help:"Post sandboxes' life-cycle events here."`
 	WebhookSecret string     `placeholder:"whsec_..." help:"Signs the events. Give it as a variable to keep it out of ps."`
 }
@@ -35,7 +35,7 @@ func (f monitoringFlags) Validate() error {
 
 // serveMetrics has an address to itself, so that it is as private as the operator
 // makes that, and takes no path from sandboxes.
-func (f monitoringFlags) serveMetrics(fail func(error)) (stop func(), err error) {
+func (f monitoringFlags) serveMetrics(probes *probes, fail func(error)) (stop func(), err error) {
 	if f.MetricsListen == "" {
 		return func() {}, nil
 	}
@@ -44,7 +44,7 @@ func (f monitoringFlags) serveMetrics(fail func(error)) (stop func(), err error)
 		return nil, fmt.Errorf("%w: choose another address with --metrics-listen", err)
 	}
 	web := newWebServer()
-	web.Handler = monitor.MetricsHandler()
+	web.Handler = probes.handler(monitor.MetricsHandler())
 	go func() { fail(web.Serve(listener)) }()
 	return func() { _ = web.Close() }, nil
 }

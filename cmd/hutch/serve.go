@@ -37,6 +37,7 @@ type serveCommand struct {
 	Templates templateFlags `embed:"" group:"Templates"`
 	Network   networkFlags  `embed:"" group:"Network"`
 
+	Cluster    clusterFlags    `embed:"" group:"Cluster"`
 	TLS        tlsFlags        `embed:"" group:"TLS"`
 	Monitoring monitoringFlags `embed:"" group:"Monitoring"`
 }
@@ -59,7 +60,7 @@ func (c *serveCommand) Validate() error {
 	if c.Limits.VolumeSizeMiB < minVolumeMiB {
 		return fmt.Errorf("--volume-size-mib must be at least %d", minVolumeMiB)
 	}
-	return nil
+	return c.Cluster.check(c.DatabaseURL)
 }
 
 func (c *serveCommand) Run(ctx context.Context, path datadir.Dir) (err error) {
@@ -68,27 +69,39 @@ func (c *serveCommand) Run(ctx context.Context, path datadir.Dir) (err error) {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	ctx, restarting := untilRestart(ctx)
 
-	if err := node.CheckHost(); err != nil {
-		return err
+	if c.Cluster.Role != roleControl {
+		if err := node.CheckHost(); err != nil {
+			return err
+		}
 	}
-	dir, err := datadir.Open(string(path))
+	dir, err := c.Cluster.openDataDir(path)
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
+	running, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	probes := &probes{}
+	stopMetrics, err := c.Monitoring.serveMetrics(probes, fail)
+	if err != nil {
+		return err
+	}
+	defer stopMetrics()
+	if c.Cluster.Role == roleNode {
+		if err = c.serveNode(running, dir, probes, fail); ctx.Err() == nil {
+			err = errors.Join(err, context.Cause(running))
+		}
+		return err
+	}
+	if member, err := dir.Membership(); err == nil {
+		return fmt.Errorf("%s belongs to the node %q of a cluster: add --role node, or choose another --data-dir", dir.Dir, member.Name)
+	}
+
 	front, err := c.listen(ctx, dir)
 	if err != nil {
 		return err
 	}
 	defer front.close()
-	running, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	stopMetrics, err := c.Monitoring.serveMetrics(fail)
-	if err != nil {
-		return err
-	}
-	defer stopMetrics()
-
 	s, web := &server{flags: c, dir: dir, front: front, address: front.address}, newWebServer()
 	defer func() {
 		c.KeepRunning = c.KeepRunning || restarting()
@@ -104,10 +117,13 @@ func (c *serveCommand) Run(ctx context.Context, path datadir.Dir) (err error) {
 	tellSystemd()
 
 	front.serve(web, fail)
+	probes.ready.Store(s.clustered())
 	if err := s.becomeReady(running); err != nil {
 		fail(err)
 	}
+	probes.ready.Store(s.ready.Load())
 	<-running.Done()
+	probes.stopping.Store(true)
 	if ctx.Err() != nil {
 		slog.Info("stopping")
 		return nil
@@ -118,6 +134,9 @@ func (c *serveCommand) Run(ctx context.Context, path datadir.Dir) (err error) {
 // shutDown closes the server's parts before it waits for requests, because a
 // stream ends only when its sandbox does.
 func shutDown(s *server, web *http.Server) error {
+	if s.clustered() {
+		s.finishRequests(web)
+	}
 	drained := make(chan struct{})
 	go func() {
 		defer close(drained)

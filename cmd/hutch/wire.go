@@ -15,6 +15,8 @@ import (
 
 	"hutch/internal/api"
 	"hutch/internal/auth"
+	"hutch/internal/blob"
+	"hutch/internal/cluster"
 	"hutch/internal/control"
 	"hutch/internal/datadir"
 	"hutch/internal/gateway"
@@ -43,6 +45,9 @@ type server struct {
 	policies control.Policies
 	node     *node.Node
 	control  *control.Control
+	// A control instance has these instead of a node.
+	bucket   *blob.Bucket
+	identity *cluster.Identity
 
 	templates *template.Service
 	audit     *monitor.Audit
@@ -57,7 +62,13 @@ type server struct {
 
 // open returns the handler of the one port. Call close even if it fails.
 func (s *server) open(ctx context.Context) (http.Handler, error) {
-	for _, step := range []func(context.Context) error{s.openStore, s.openAuth, s.openSecrets, s.openMonitoring, s.openNode, s.openControl, s.openTemplates} {
+	steps := []func(context.Context) error{s.openStore, s.openAuth, s.openSecrets, s.openMonitoring}
+	if s.clustered() {
+		steps = append(steps, s.openCluster, s.openControl, s.openTemplates, s.admitNodes)
+	} else {
+		steps = append(steps, s.openNode, s.openControl, s.openTemplates)
+	}
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return nil, err
 		}
@@ -117,6 +128,9 @@ func (s *server) openAuth(ctx context.Context) error {
 		return err
 	}
 	s.master, s.teams = auth.NewMaster(masterKey), auth.NewTeams(s.store)
+	if key := s.flags.Cluster.apiKey(); s.clustered() && key != "" {
+		return errors.Join(s.teams.EnsureKey(ctx, key), s.dir.KeepAPIKey(key))
+	}
 	kept, err := s.dir.APIKey()
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -134,26 +148,36 @@ func (s *server) openSecrets(context.Context) (err error) {
 	return err
 }
 
-func (s *server) openNode(ctx context.Context) error {
+func programDir() (string, error) {
 	program, err := os.Executable()
+	return filepath.Dir(program), err
+}
+
+func (c *serveCommand) nodeConfig(data *datadir.Owned) (node.Config, error) {
+	programs, err := programDir()
 	if err != nil {
-		return err
+		return node.Config{}, err
 	}
-	dir, err := s.dir.Subdir(datadir.Node)
-	if err != nil {
-		return err
-	}
-	s.node, err = node.Open(ctx, node.Config{
+	dir, err := data.Subdir(datadir.Node)
+	return node.Config{
 		Dir:           dir,
-		ProgramDir:    filepath.Dir(program),
-		PoolSize:      int(s.flags.PoolSize),
-		MaxTasks:      int(s.flags.Limits.MaxSandboxTasks),
-		VolumeDir:     s.flags.VolumeDir,
-		VolumeBytes:   int64(s.flags.Limits.VolumeSizeMiB) << 20,
-		MemoryReserve: int64(s.flags.Limits.MemoryReserveMiB) << 20,
-		DiskReserve:   int64(s.flags.Limits.DiskReserveMiB) << 20,
-		Network:       s.flags.Network.config(),
-	})
+		ProgramDir:    programs,
+		PoolSize:      int(c.PoolSize),
+		MaxTasks:      int(c.Limits.MaxSandboxTasks),
+		VolumeDir:     c.VolumeDir,
+		VolumeBytes:   int64(c.Limits.VolumeSizeMiB) << 20,
+		MemoryReserve: int64(c.Limits.MemoryReserveMiB) << 20,
+		DiskReserve:   int64(c.Limits.DiskReserveMiB) << 20,
+		Network:       c.Network.config(),
+	}, err
+}
+
+func (s *server) openNode(ctx context.Context) error {
+	config, err := s.flags.nodeConfig(s.dir)
+	if err != nil {
+		return err
+	}
+	s.node, err = node.Open(ctx, config)
 	if err != nil {
 		return err
 	}
@@ -162,11 +186,19 @@ func (s *server) openNode(ctx context.Context) error {
 }
 
 func (s *server) openControl(ctx context.Context) (err error) {
-	s.control, err = control.Open(ctx, control.Config{Store: s.store, Node: s.node, Policy: s.policies.For, Events: s.events()})
-	if err != nil {
+	config := control.Config{Store: s.store, Policy: s.policies.For, Events: s.events()}
+	if s.clustered() {
+		config.Dial, config.LostAfter = s.dialNode, s.flags.Cluster.LostAfter
+	} else {
+		config.Node = s.node
+	}
+	if s.control, err = control.Open(ctx, config); err != nil {
 		return err
 	}
 	s.onClose(func() error {
+		if s.clustered() {
+			return s.control.Close(true)
+		}
 		if count := len(s.control.Running()); count > 0 && !s.flags.KeepRunning {
 			slog.Info("saving the running sandboxes for the next start", "count", count)
 		}
@@ -182,15 +214,12 @@ func (s *server) openControl(ctx context.Context) (err error) {
 // becomeReady returns once a create would succeed, and has told the operator so.
 func (s *server) becomeReady(ctx context.Context) error {
 	err := s.templates.WarmUp(ctx)
-	if errors.Is(err, sandbox.ErrHostFull) {
-		// Deleting sandboxes is how room is made, and that needs the server.
-		slog.Warn("no sandbox can be created until there is room; all else works", "reason", err)
-	}
-	for errors.Is(err, sandbox.ErrHostFull) {
-		select {
-		case <-time.After(roomInterval):
-			err = s.templates.WarmUp(ctx)
-		case <-ctx.Done():
+	// Deleting sandboxes is how room is made, and nodes join in their own time. Both need the server.
+	for last := ""; errors.Is(err, sandbox.ErrHostFull) || err != nil && s.clustered(); err = s.templates.WarmUp(ctx) {
+		if err.Error() != last && ctx.Err() == nil {
+			slog.Warn("no sandbox can be created until there is room; all else works", "reason", err)
+		}
+		if last = err.Error(); !sleep(ctx, roomInterval) {
 			return nil
 		}
 	}

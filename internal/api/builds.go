@@ -51,7 +51,7 @@ func (h templates) GetUploadLink(w http.ResponseWriter, r *http.Request, ref, ha
 		writeError(w, r, err)
 		return
 	}
-	present, err := h.service.HasUpload(teamID(r), hash)
+	present, err := h.service.HasUpload(r.Context(), teamID(r), hash)
 	if err != nil {
 		writeError(w, r, err)
 		return
@@ -72,7 +72,7 @@ func (h templates) Upload(w http.ResponseWriter, r *http.Request, team, hash str
 	}
 	var err error = &http.MaxBytesError{}
 	if r.ContentLength <= template.MaxUpload {
-		err = h.service.SaveUpload(team, hash, http.MaxBytesReader(w, r.Body, template.MaxUpload))
+		err = h.service.SaveUpload(r.Context(), team, hash, http.MaxBytesReader(w, r.Body, template.MaxUpload))
 	}
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		err = failure(http.StatusRequestEntityTooLarge, "an upload is at most %d GiB", template.MaxUpload>>30)

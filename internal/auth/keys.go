@@ -133,3 +133,24 @@ func hashKey(secret string) string {
 	sum := sha256.Sum256([]byte(secret))
 	return hex.EncodeToString(sum[:])
 }
+
+// EnsureKey makes a secret that the operator chose a key of FirstTeam, unless it
+// works already.
+func (t *Teams) EnsureKey(ctx context.Context, secret string) error {
+	if _, err := t.Authenticate(ctx, secret); !errors.Is(err, sandbox.ErrUnauthenticated) {
+		return err
+	}
+	if _, err := t.Create(ctx, FirstTeam, sandbox.Quota{}); err != nil && !errors.Is(err, sandbox.ErrConflict) {
+		return err
+	}
+	team, err := t.Get(ctx, FirstTeam)
+	if err != nil {
+		return err
+	}
+	err = t.store.CreateKey(ctx, &sandbox.Key{TeamID: team.ID, Name: "--api-key", Hash: hashKey(secret), Hint: secret[:hintChars]})
+	// Another instance may have been first.
+	if _, unknown := t.Authenticate(ctx, secret); unknown == nil {
+		return nil
+	}
+	return err
+}

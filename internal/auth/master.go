@@ -25,6 +25,7 @@ const (
 	Upload        Purpose = "upload"         // all that an upload URL grants
 	Admin         Purpose = "admin"          // nothing
 	Fingerprint   Purpose = "fingerprint"    // a request, which may hold secrets
+	Installation  Purpose = "installation"   // a database's id
 
 	storedSecrets Purpose = "stored-secrets"
 	sealedReplies Purpose = "sealed-replies"

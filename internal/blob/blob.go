@@ -4,6 +4,9 @@
 //
 // A blob is made in scratch space and renamed onto its shelf, and leaves the
 // same way, so after a crash it is there whole or not at all.
+//
+// In a cluster the shelves are a cache of an S3 bucket. A state is then in the
+// bucket before it is on its shelf.
 package blob
 
 import (
@@ -16,6 +19,7 @@ import (
 	"regexp"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/singleflight"
 )
 
 // A Shelf holds blobs of one kind.
@@ -36,6 +40,12 @@ var validKey = regexp.MustCompile(`^[a-z0-9]+$`)
 // Store is a directory of blobs, used by one process.
 type Store struct {
 	dir string
+
+	// bucket is nil on a machine that keeps everything itself.
+	bucket    *Bucket
+	cache     cache
+	needs     needs
+	transfers singleflight.Group
 }
 
 // Open makes the directory ready and clears what a crash left unfinished.
@@ -121,6 +131,8 @@ func (s *Store) commit(from string, shelf Shelf, key string) error {
 	if err := syncPath(filepath.Dir(to)); err != nil {
 		return errors.Join(err, s.Remove(shelf, key))
 	}
+	s.enter(shelf, key)
+	s.cache.touch(shelf, key)
 	return nil
 }
 
@@ -128,6 +140,7 @@ func (s *Store) commit(from string, shelf Shelf, key string) error {
 func (s *Store) Remove(shelf Shelf, key string) error {
 	path, err := s.Path(shelf, key)
 	trash := s.scratchName()
+	s.cache.forget(shelf, key)
 	if err == nil {
 		err = os.Rename(path, trash)
 	}

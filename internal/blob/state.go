@@ -1,6 +1,7 @@
 package blob
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -27,6 +28,8 @@ type Base struct {
 	CPUs      int32 `json:"cpus"`
 	MemoryMiB int32 `json:"memory_mib"`
 	DiskMiB   int32 `json:"disk_mib"`
+	// CPULevel names the instructions that the guest may use. Empty means its host's.
+	CPULevel string `json:"cpu_level,omitempty"`
 }
 
 // State is a checkpoint's manifest. It is stored, so it only ever gains fields.
@@ -57,8 +60,9 @@ type sealed struct {
 	CRC32C uint32          `json:"crc32c"`
 }
 
-// AddState stores the checkpoint that save writes, as state describes it.
-func (s *Store) AddState(shelf Shelf, key string, state State, save func(dir string) error) error {
+// AddState stores the checkpoint that save writes, as state describes it. ctx
+// bounds only its upload.
+func (s *Store) AddState(ctx context.Context, shelf Shelf, key string, state State, save func(dir string) error) error {
 	return s.AddDir(shelf, key, func(dir string) (err error) {
 		if err := flushingEarly(dir, func() error { return save(dir) }); err != nil {
 			return err
@@ -66,6 +70,11 @@ func (s *Store) AddState(shelf Shelf, key string, state State, save func(dir str
 		state.Format = manifestFormat
 		if state.Files, err = describeFiles(dir); err != nil {
 			return err
+		}
+		if state.Dir = dir; s.bucket != nil && shelf == States {
+			if err := s.shareState(ctx, key, &state); err != nil {
+				return err
+			}
 		}
 		return writeManifest(dir, state)
 	})

@@ -32,6 +32,9 @@ func sourceOf(source sandbox.Source, r sandbox.Resources) *nodev1.Source {
 	}
 }
 
+// SourceOf is what a build's sandboxes start from.
+func SourceOf(build *sandbox.Build) *nodev1.Source { return sourceOf(build.Source, build.Resources) }
+
 func startRequest(sb *sandbox.Sandbox, policy *nodev1.Policy) *nodev1.StartRequest {
 	request := &nodev1.StartRequest{
 		Run: runOf(sb), Source: sourceOf(sb.Origin, sb.Resources), TemplateId: sb.TemplateID,

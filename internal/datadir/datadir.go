@@ -4,6 +4,7 @@
 package datadir
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/hex"
 	"errors"
@@ -81,11 +82,31 @@ type Owned struct {
 // Open makes the directory if need be and takes it for this process, until Close
 // or the process's end. It refuses one that is in use or has a newer format.
 func Open(path string) (*Owned, error) {
+	var key [32]byte
+	rand.Read(key[:])
+	return open(path, key)
+}
+
+// OpenWithKey is Open for a server that is given its master key. It refuses a
+// directory that has another.
+func OpenWithKey(path string, key [32]byte) (*Owned, error) {
+	o, err := open(path, key)
+	if err != nil {
+		return nil, err
+	}
+	if found, err := o.MasterKey(); err != nil || found != key {
+		return nil, errors.Join(cmp.Or(err, fmt.Errorf("%s holds another master key than the one given", o.path(masterKeyFile))), o.Close())
+	}
+	return o, nil
+}
+
+// open gives a new directory the key.
+func open(path string, key [32]byte) (*Owned, error) {
 	o, err := take(path)
 	if err != nil {
 		return nil, err
 	}
-	if err := o.checkFormat(); err != nil {
+	if err := o.checkFormat(key); err != nil {
 		return nil, errors.Join(err, o.Close())
 	}
 	return o, nil
@@ -119,13 +140,13 @@ func (o *Owned) KeepAPIKey(key string) error {
 	return o.write(apiKeyFile, key)
 }
 
-func (o *Owned) checkFormat() error {
+func (o *Owned) checkFormat(key [32]byte) error {
 	if o.has(restoringFile) {
 		return fmt.Errorf("a restore into %s was cut short: run `hutch restore` again", o.Dir)
 	}
 	text, err := o.read(formatFile)
 	if errors.Is(err, fs.ErrNotExist) {
-		return o.initialize()
+		return o.initialize(key)
 	}
 	if err != nil {
 		return err
@@ -142,7 +163,7 @@ func (o *Owned) checkFormat() error {
 
 // initialize writes the format last, so that a directory that has one but lacks
 // its master key is known to be damaged, and never gets a new key by accident.
-func (o *Owned) initialize() error {
+func (o *Owned) initialize(key [32]byte) error {
 	_, err := o.MasterKey()
 	if errors.Is(err, fs.ErrNotExist) {
 		// The server would overwrite these, or clear them of what it does not know.
@@ -151,8 +172,6 @@ func (o *Owned) initialize() error {
 				return fmt.Errorf("%s is not a data directory of Hutch, yet it holds %q: choose another --data-dir", o.Dir, name)
 			}
 		}
-		var key [32]byte
-		rand.Read(key[:])
 		err = o.write(masterKeyFile, hex.EncodeToString(key[:]))
 	}
 	if err != nil {

@@ -21,6 +21,7 @@ type Plan struct {
 	// Shared is the directory under which the guest's volumes are mounted.
 	Shared string
 	Limits order.Limits
+	CPU    order.CPU
 
 	Link   order.Link
 	Socket *os.File
@@ -32,7 +33,7 @@ func (g *Guest) Start(ctx context.Context, plan Plan) error {
 	if err := g.record.Cgroup.limit(plan.Limits); err != nil {
 		return fmt.Errorf("limiting the guest's cgroup: %w", err)
 	}
-	start := order.Order{Verb: order.Start, Shared: plan.Shared, Link: plan.Link, Limits: plan.Limits, Memory: plan.Memory}
+	start := order.Order{Verb: order.Start, Shared: plan.Shared, Link: plan.Link, Limits: plan.Limits, CPU: plan.CPU, Memory: plan.Memory}
 	_, err := g.carryOut(ctx, start, func(name string) (*os.File, error) {
 		switch name {
 		case order.ImageFile:

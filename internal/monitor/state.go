@@ -3,6 +3,7 @@ package monitor
 import (
 	"context"
 	"crypto/x509"
+	"math"
 	"strings"
 	"time"
 
@@ -16,10 +17,14 @@ import (
 
 const scrapeTimeout = 5 * time.Second
 
+// targetLoad leaves room for a burst while another node starts.
+const targetLoad = 0.7
+
 var (
 	ready           = describe("hutch_ready", "Whether /health answers 200.")
 	sandboxes       = describe("hutch_sandboxes", "The sandboxes of all teams.", "state")
 	nodes           = describe("hutch_nodes", "The nodes, as this process sees them.", "state")
+	nodesWanted     = describe("hutch_nodes_wanted", "How many nodes would hold what is running at 70% of their memory.")
 	nodeSandboxes   = describe("hutch_node_sandboxes", "The sandboxes that have a run on a node.", "node")
 	nodeMemoryFree  = describe("hutch_node_memory_free_bytes", "Memory that sandboxes may still take.", "node")
 	nodeMemoryTotal = describe("hutch_node_memory_total_bytes", "Memory beyond the reserve.", "node")
@@ -72,15 +77,18 @@ func (r report) cluster(ctx context.Context, c *control.Control) error {
 		return err
 	}
 	states := map[sandbox.NodeState]int64{sandbox.NodeReady: 0, sandbox.NodeDraining: 0, sandbox.NodeSilent: 0, sandbox.NodeLost: 0}
+	var filled float64
 	for _, node := range reports {
 		states[node.State]++
 		r.gauge(nodeSandboxes, int64(node.Sandboxes), node.ID)
 		if node.State == sandbox.NodeReady || node.State == sandbox.NodeDraining {
+			filled += 1 - min(1, float64(node.MemoryFree)/float64(max(node.MemoryTotal, 1)))
 			r.gauge(nodeMemoryFree, node.MemoryFree, node.ID)
 			r.gauge(nodeMemoryTotal, node.MemoryTotal, node.ID)
 			r.gauge(nodeDiskFree, node.DiskFree, node.ID)
 		}
 	}
+	r.gauge(nodesWanted, max(1, int64(math.Ceil(filled/targetLoad))))
 	for state, count := range states {
 		r.gauge(nodes, count, string(state))
 	}

@@ -48,6 +48,9 @@ func (n *Node) adopt(g *guest, c claim) (cause string) {
 		return "its network link is gone: " + err.Error()
 	}
 	g.agent = newAgentClient(g.link)
+	if kept, err := blob.ReadState(g.file(packsDir)); err == nil {
+		g.packNames.Store(new(kept.Packs()))
+	}
 	r := newRun(c.Sandbox, c.Run)
 	r.guest = g
 	_, err = os.Stat(g.file(frozenFile))

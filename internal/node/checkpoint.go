@@ -35,34 +35,51 @@ func (n *Node) Checkpoint(_ context.Context, req *nodev1.CheckpointRequest) (*no
 	if err != nil {
 		return nil, coded(err)
 	}
-	return &nodev1.CheckpointResponse{SizeBytes: state.Size()}, nil
+	saved := &nodev1.CheckpointResponse{SizeBytes: state.Size()}
+	if state.Memory {
+		saved.CpuLevel = state.CPULevel
+	}
+	return saved, nil
 }
 
 func (n *Node) checkpoint(r *run, req *nodev1.CheckpointRequest) (*blob.State, error) {
+	// Part of that upload may yet reach the bucket, and the guest has run on since.
+	if r.failedSave.state == req.GetState() {
+		return nil, r.failedSave.err
+	}
+	ctx, abort := context.WithCancelCause(r.ended)
+	defer abort(nil)
+	defer context.AfterFunc(n.alive, func() { abort(nil) })()
+	if err := r.inTurn(req.GetRun(), func() error { r.abortSave = abort; return nil }); err != nil {
+		return nil, err
+	}
 	if req.GetFreeze() {
 		if err := os.WriteFile(r.guest.file(frozenFile), nil, 0o600); err != nil {
 			return nil, err
 		}
 		r.frozen.Store(true)
 	}
-	state, err := n.save(r.guest, blob.States, req.GetState(), order.Order{Memory: req.GetMemory(), Rebootable: true, Freeze: req.GetFreeze()})
+	state, err := n.save(ctx, r.guest, blob.States, req.GetState(), order.Order{Memory: req.GetMemory(), Rebootable: true, Freeze: req.GetFreeze()})
 	if err == nil {
 		return state, nil
 	}
 	if r.ended.Err() != nil || r.guest.exited() {
 		return nil, errGone(req.GetRun())
 	}
+	if n.config.Bucket != nil {
+		r.failedSave.state, r.failedSave.err = req.GetState(), err
+	}
 	return nil, errors.Join(err, r.thaw())
 }
 
 // save stores a guest's state durably.
-func (n *Node) save(g *guest, shelf blob.Shelf, key string, how order.Order) (*blob.State, error) {
+func (n *Node) save(ctx context.Context, g *guest, shelf blob.Shelf, key string, how order.Order) (*blob.State, error) {
 	defer n.pins.hold(g.base)()
 	state := blob.State{Base: g.base, Memory: how.Memory}
 	if how.Memory {
 		state.MemoryBytes = g.Usage().MemoryBytes
 	}
-	err := n.blobs.AddState(shelf, key, state, func(dir string) error {
+	err := n.blobs.AddState(ctx, shelf, key, state, func(dir string) error {
 		if err := g.Save(dir, how, g.packs()); err != nil {
 			return err
 		}
@@ -85,6 +102,7 @@ func (n *Node) Thaw(_ context.Context, req *nodev1.ThawRequest) (*nodev1.ThawRes
 	if err != nil {
 		return nil, err
 	}
+	r.overtakeSave(req.GetRun())
 	r.transition.Lock()
 	defer r.transition.Unlock()
 	if err := r.inTurn(req.GetRun(), nil); err != nil {
@@ -92,6 +110,16 @@ func (n *Node) Thaw(_ context.Context, req *nodev1.ThawRequest) (*nodev1.ThawRes
 	}
 	r.lease.Store(0)
 	return &nodev1.ThawResponse{}, coded(r.thaw())
+}
+
+// overtakeSave ends the upload of a checkpoint that control has since given up, so
+// that a slow bucket does not keep the guest frozen.
+func (r *run) overtakeSave(call *nodev1.Run) {
+	r.fence.Lock()
+	defer r.fence.Unlock()
+	if r.abortSave != nil && call.GetVersion() > r.version {
+		r.abortSave(failure(connect.CodeAborted, "the checkpoint was given up"))
+	}
 }
 
 func (r *run) thaw() error {
@@ -106,13 +134,13 @@ func (r *run) thaw() error {
 }
 
 // ListStates implements nodev1.NodeServiceClient.
-func (n *Node) ListStates(context.Context, *nodev1.ListStatesRequest) (*nodev1.ListStatesResponse, error) {
-	states, err := n.blobs.Keys(blob.States)
+func (n *Node) ListStates(ctx context.Context, _ *nodev1.ListStatesRequest) (*nodev1.ListStatesResponse, error) {
+	states, err := n.blobs.ListStates(ctx)
 	return &nodev1.ListStatesResponse{States: states}, coded(err)
 }
 
 // DeleteState implements nodev1.NodeServiceClient.
-func (n *Node) DeleteState(_ context.Context, req *nodev1.DeleteStateRequest) (*nodev1.DeleteStateResponse, error) {
+func (n *Node) DeleteState(ctx context.Context, req *nodev1.DeleteStateRequest) (*nodev1.DeleteStateResponse, error) {
 	n.dropPools(func(p *pool) bool { return p.source.GetState() == req.GetState() })
-	return &nodev1.DeleteStateResponse{}, coded(n.blobs.Remove(blob.States, req.GetState()))
+	return &nodev1.DeleteStateResponse{}, coded(n.blobs.DeleteState(ctx, req.GetState()))
 }

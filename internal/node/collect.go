@@ -70,7 +70,17 @@ func (p *pins) watch() (removeUnused func(key string, remove func() error) error
 }
 
 // Collect implements nodev1.NodeServiceClient.
-func (n *Node) Collect(_ context.Context, req *nodev1.CollectRequest) (*nodev1.CollectResponse, error) {
+func (n *Node) Collect(ctx context.Context, req *nodev1.CollectRequest) (*nodev1.CollectResponse, error) {
+	deleted, err := n.blobs.DropDeleted(ctx)
+	n.dropPools(func(p *pool) bool { return slices.Contains(deleted, p.source.GetState()) })
+	err = errors.Join(err, n.collectHere(req))
+	if !req.GetCacheOnly() {
+		err = errors.Join(err, n.blobs.SweepBucket(ctx, req.GetKeepImages(), req.GetKeepSince().AsTime()))
+	}
+	return &nodev1.CollectResponse{}, coded(err)
+}
+
+func (n *Node) collectHere(req *nodev1.CollectRequest) error {
 	removeUnused, end := n.pins.watch()
 	defer end()
 	wanted := func(image string) bool {
@@ -81,7 +91,7 @@ func (n *Node) Collect(_ context.Context, req *nodev1.CollectRequest) (*nodev1.C
 
 	needed, err := n.neededByStates()
 	if err != nil {
-		return nil, coded(err)
+		return err
 	}
 	needed[n.runtime] = true
 	sweep := func(shelf blob.Shelf, keep func(key string) bool) error {
@@ -96,11 +106,11 @@ func (n *Node) Collect(_ context.Context, req *nodev1.CollectRequest) (*nodev1.C
 		}
 		return err
 	}
-	return &nodev1.CollectResponse{}, coded(errors.Join(
+	return errors.Join(
 		sweep(blob.Primed, func(key string) bool { return n.primedIsUsable(key, wanted) }),
 		sweep(blob.Images, func(key string) bool { return needed[key] || wanted(key) }),
 		sweep(blob.Runtimes, func(key string) bool { return needed[key] }),
-	))
+	)
 }
 
 // neededByStates gives the images and runtimes under the saved states. It fails

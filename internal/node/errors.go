@@ -25,6 +25,8 @@ func coded(err error) error {
 		return nil
 	case errors.As(err, &already):
 		return already
+	case errors.Is(err, blob.ErrBucket):
+		return connect.NewError(connect.CodeUnavailable, err)
 	case errors.Is(err, blob.ErrDamaged):
 		return connect.NewError(connect.CodeDataLoss, err)
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):

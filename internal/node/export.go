@@ -19,10 +19,13 @@ import (
 
 const blobPiece = 1 << 20
 
-func (n *Node) exportPath(_ context.Context, b *nodev1.Blob) (string, error) {
+func (n *Node) exportPath(ctx context.Context, b *nodev1.Blob) (string, error) {
 	shelf := blob.Shelf(b.GetShelf())
 	if !slices.Contains([]blob.Shelf{blob.Images, blob.Runtimes, blob.States}, shelf) {
 		return "", failure(connect.CodeInvalidArgument, "%q is not a shelf", shelf)
+	}
+	if err := n.blobs.Fetch(ctx, shelf, b.GetKey()); err != nil {
+		return "", err
 	}
 	return n.blobs.Path(shelf, b.GetKey())
 }

@@ -24,6 +24,8 @@ type guest struct {
 	unpin func()
 	// owner is the id of the sandbox that the guest has become, if any.
 	owner atomic.Pointer[string]
+	// packNames are those of its last state that the next may share in the bucket.
+	packNames atomic.Pointer[[]string]
 }
 
 // origin is what a guest starts from.
@@ -35,11 +37,11 @@ type origin struct {
 	memory bool
 }
 
-// originOf reads what a source refers to.
-func (n *Node) originOf(source *nodev1.Source) (origin, error) {
+// originOf reads what a source refers to, and brings it here.
+func (n *Node) originOf(ctx context.Context, source *nodev1.Source) (origin, error) {
 	from := origin{Base: blob.Base{Image: source.GetImage(), Runtime: n.runtime}}
 	if source.GetState() != "" {
-		state, err := n.blobs.State(blob.States, source.GetState())
+		state, err := n.blobs.FetchState(ctx, source.GetState())
 		if err != nil {
 			return origin{}, fmt.Errorf("saved state %s: %w", source.GetState(), err)
 		}
@@ -48,7 +50,10 @@ func (n *Node) originOf(source *nodev1.Source) (origin, error) {
 	if resources := source.GetResources(); resources.GetMemoryMib() > 0 && !from.memory {
 		from.CPUs, from.MemoryMiB, from.DiskMiB = resources.GetCpus(), resources.GetMemoryMib(), resources.GetDiskMib()
 	}
-	return from, nil
+	if !from.memory {
+		from.CPULevel = n.cpuLevel
+	}
+	return from, n.fetch(ctx, from.Base, source.GetState())
 }
 
 // launch makes a guest and returns when its agent answers. The volumes are
@@ -106,6 +111,7 @@ func (n *Node) plan(from origin) (plan engine.Plan, err error) {
 	plan.Limits = order.Limits{
 		CPUs: int(from.CPUs), MemoryBytes: int64(from.MemoryMiB) << 20, DiskBytes: int64(from.DiskMiB) << 20, Tasks: n.config.MaxTasks,
 	}
+	plan.CPU = n.cpuLevels.CPU(from.CPULevel)
 	if from.state == nil {
 		return plan, nil
 	}

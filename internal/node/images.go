@@ -71,7 +71,14 @@ func (s *Images) MakeImage(ctx context.Context, req *nodev1.MakeImageRequest) (*
 		return nil, err
 	}
 	defer s.progress.Delete(req.Job)
+	s.node.makingImages.Add(1)
+	defer s.node.makingImages.Add(-1)
 	made, err := s.make(ctx, req, func(message string) { s.progress.Store(req.Job, message) })
+	if err == nil && made.Image != "" && s.node.config.Bucket != nil {
+		defer s.node.pins.hold(blob.Base{Image: made.Image})()
+		s.progress.Store(req.Job, "Storing the image in the bucket")
+		err = s.node.blobs.Share(ctx, blob.Images, made.Image)
+	}
 	return made, imageError(err)
 }
 

@@ -48,6 +48,13 @@ type Config struct {
 	// VolumeBytes is the size of a new volume. Zero means 10 GiB.
 	VolumeBytes int64
 	Network     network.Config
+
+	// Bucket makes this one node among several, and the rest applies only then.
+	Bucket *blob.Bucket
+	// CacheBytes bounds the local copies of what is in the bucket.
+	CacheBytes int64
+	// CPULevel is that of new guests: a named one, or engine.HostLevel.
+	CPULevel string
 }
 
 // Node is the sandboxes of one machine.
@@ -60,6 +67,13 @@ type Node struct {
 	volumes *volume.Store
 	// runtime is the key of this server's own engine and agent.
 	runtime string
+	// These are empty on a single machine.
+	cpuLevels   engine.CPULevels
+	cpuLevel    string
+	volumeStore string
+
+	leaving      atomic.Bool
+	makingImages atomic.Int64
 
 	pins  pins
 	pools pools
@@ -110,6 +124,9 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 	n.work.Go(n.fillPools)
 	n.work.Go(n.sampleUsage)
 	n.work.Go(n.relievePressure)
+	if config.Bucket != nil {
+		n.work.Go(n.keepCache)
+	}
 	n.asked.Store(new(time.Now()))
 	n.work.Go(func() { n.every(time.Second, n.endLapsedRuns) })
 	return n, nil
@@ -128,6 +145,9 @@ func (n *Node) openParts() (err error) {
 		return err
 	}
 	if n.blobs, err = blob.Open(filepath.Join(n.config.Dir, "blobs")); err != nil {
+		return err
+	}
+	if err := n.useBucket(); err != nil {
 		return err
 	}
 	// gVisor refuses a mount whose source has a link in its path.

@@ -21,6 +21,7 @@ const (
 // keepPacks cannot fail its caller: without packs the next save is only slower.
 func (g *guest) keepPacks(last *blob.State) {
 	packs := slices.DeleteFunc(slices.Clone(last.Files), func(f blob.File) bool { return !engine.IsPack(f.Name) || f.Size < smallestPack })
+	g.packNames.Store(new(last.Packs()))
 	err := os.RemoveAll(g.file(packsDir))
 	if err == nil && len(packs) > 0 {
 		err = last.LinkTo(g.file(packsDir), packs)

@@ -68,6 +68,9 @@ func (p *pool) target(size int) int {
 
 // Warm implements nodev1.NodeServiceClient.
 func (n *Node) Warm(ctx context.Context, req *nodev1.WarmRequest) (*nodev1.WarmResponse, error) {
+	if n.leaving.Load() {
+		return nil, errLeaving
+	}
 	g, err := n.launchShared(ctx, req.GetSource())
 	if err != nil {
 		return nil, coded(err)

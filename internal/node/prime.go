@@ -30,7 +30,7 @@ const primedHashLength = 32
 // launchShared makes a guest by a restore, which is quicker than a boot. A
 // source without memory is booted once, and that guest's state is kept.
 func (n *Node) launchShared(ctx context.Context, source *nodev1.Source) (*guest, error) {
-	from, err := n.originOf(source)
+	from, err := n.originOf(ctx, source)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +70,7 @@ func (n *Node) primed(ctx context.Context, key string, from origin) (*blob.State
 		}
 		defer n.discard(g)
 		g.agent.disconnect()
-		return n.save(g, blob.Primed, key, order.Order{Memory: true})
+		return n.save(n.alive, g, blob.Primed, key, order.Order{Memory: true})
 	})
 	if err := errors.Join(err, ctx.Err()); err != nil {
 		return nil, err

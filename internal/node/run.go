@@ -39,6 +39,13 @@ type run struct {
 	// fence is held to check and raise version, and to change the policy.
 	fence   sync.Mutex
 	version int64
+	// abortSave, under fence, ends the upload of the checkpoint under way, if any.
+	abortSave context.CancelCauseFunc
+	// failedSave, under transition, is the last state whose upload failed, and why.
+	failedSave struct {
+		state string
+		err   error
+	}
 	// trustsRules is set once the guest is known to trust its policy's authority.
 	trustsRules atomic.Bool
 	// lastSample and sampled belong to sampleUsage.
@@ -98,6 +105,8 @@ func (n *Node) beginRun(req *nodev1.StartRequest) (*run, error) {
 		return nil, failure(connect.CodeFailedPrecondition, "run %d of sandbox %s is still here", r.number, id)
 	case number <= n.stopped[id]:
 		return nil, errStopped
+	case n.leaving.Load():
+		return nil, errLeaving
 	}
 	r := newRun(id, number)
 	r.lease.Store(int64(req.GetLease().AsDuration()))
@@ -121,7 +130,7 @@ func (n *Node) startGuest(r *run, req *nodev1.StartRequest) (g *guest, err error
 		}
 	} else {
 		var from origin
-		if from, err = n.originOf(req.GetSource()); err == nil {
+		if from, err = n.originOf(r.ended, req.GetSource()); err == nil {
 			g, err = n.launch(r.ended, from, req.GetVolumes())
 		}
 	}

@@ -24,7 +24,11 @@ func (n *Node) Status(context.Context, *nodev1.StatusRequest) (*nodev1.StatusRes
 		MemoryFree:  max(0, n.engine.FreeMemory()-n.starting.Load()-n.config.MemoryReserve),
 		MemoryTotal: max(0, int64(host.Totalram)*int64(host.Unit)-n.config.MemoryReserve),
 		DiskFree:    max(0, disk-n.config.DiskReserve),
-		InUse:       n.pins.keys(),
+		InUse:       n.inUse(),
+		Cached:      n.blobs.Cached(mostCached),
+		CpuLevels:   n.cpuLevels.Names,
+		VolumeStore: n.volumeStore,
+		Leaving:     n.leaving.Load(),
 	}, nil
 }
 
@@ -32,6 +36,12 @@ func (p *pins) keys() []string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return slices.Collect(maps.Keys(p.count))
+}
+
+func (p *pins) has(key string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.count[key] > 0
 }
 
 // Find implements nodev1.NodeServiceClient.

@@ -139,8 +139,8 @@ func (s *Store) pair(ctx context.Context, dir string) error {
 	if _, err := s.exec(ctx, `INSERT INTO installation VALUES (1, $1) ON CONFLICT DO NOTHING`, sandbox.NewID()); err != nil {
 		return err
 	}
-	var id string
-	if err := s.row(ctx, `SELECT id FROM installation`).Scan(&id); err != nil {
+	id, err := s.Installation(ctx)
+	if err != nil {
 		return err
 	}
 	path := filepath.Join(dir, "database-id")
@@ -152,6 +152,11 @@ func (s *Store) pair(ctx context.Context, dir string) error {
 		return fmt.Errorf("the data directory %s belongs to another database: name that database, or use a new directory", dir)
 	}
 	return err
+}
+
+// Installation gives an id that no other database has.
+func (s *Store) Installation(ctx context.Context) (string, error) {
+	return scanString(s.row(ctx, `SELECT id FROM installation`))
 }
 
 // Close releases the database.

@@ -79,7 +79,11 @@ func (b *builder) build(ctx context.Context, plan Plan) error {
 // flattenFrom bytes, and otherwise a saved state.
 func (b *builder) save(ctx context.Context, flattenFrom int64) error {
 	before := b.stage.Source
-	err := b.makeImage(ctx, &nodev1.MakeImageRequest{
+	node, err := b.Control.Reach(ctx, b.guest.node)
+	if err != nil {
+		return err
+	}
+	err = b.makeImage(ctx, b.Images(node), &nodev1.MakeImageRequest{
 		Source: &nodev1.MakeImageRequest_Run{Run: b.guest.run}, MinLayerBytes: flattenFrom,
 	})
 	if err != nil || b.stage.Source != before {

@@ -162,7 +162,11 @@ func (s *Service) makeBuiltin(t builtin) error {
 func (b *builder) buildBuiltin(ctx context.Context, t builtin) error {
 	recipe := t.recipe()
 	if b.DebianImage == "" {
-		if err := b.makeImage(ctx, &nodev1.MakeImageRequest{Source: &nodev1.MakeImageRequest_Recipe{Recipe: recipe}}); err != nil {
+		images, err := b.anyImages()
+		if err != nil {
+			return err
+		}
+		if err := b.makeImage(ctx, images, &nodev1.MakeImageRequest{Source: &nodev1.MakeImageRequest_Recipe{Recipe: recipe}}); err != nil {
 			return err
 		}
 		return b.finalize(ctx, b.stage.Source)

@@ -61,7 +61,7 @@ func (s *Service) trimCache(ctx context.Context) error {
 func (s *Service) expire() {
 	for {
 		since := time.Now().Add(-keepUnused)
-		err := errors.Join(s.Store.Release(s.ctx, cachePrefix, since), s.trimCache(s.ctx), s.removeUploads("", since))
+		err := errors.Join(s.Store.Release(s.ctx, cachePrefix, since), s.trimCache(s.ctx), s.uploads.remove(s.ctx, "", since))
 		if err != nil && s.ctx.Err() == nil {
 			slog.Warn("cannot trim the build cache", "error", err)
 		}
@@ -78,5 +78,5 @@ func (s *Service) Prune(ctx context.Context, team string) (int, error) {
 	removed, err := s.Store.DropUntaggedBuilds(ctx, team)
 	// A newer upload may belong to a build that is under way.
 	return removed, errors.Join(err, s.Store.Release(ctx, cachePrefix+team+"/", time.Now()),
-		s.removeUploads(uploadPrefix(team), time.Now().Add(-buildTimeout)))
+		s.uploads.remove(ctx, uploadPrefix(team), time.Now().Add(-buildTimeout)))
 }

@@ -29,6 +29,7 @@ const (
 // A guest is a hidden sandbox that runs part of a build.
 type guest struct {
 	run       *nodev1.Run
+	node      string
 	transport *http.Transport
 	processes hutchv1.ProcessServiceClient
 }
@@ -63,7 +64,7 @@ func (b *builder) startGuest(ctx context.Context, resources sandbox.Resources) e
 	if err != nil {
 		return err
 	}
-	g := &guest{run: route.Run(), transport: &http.Transport{
+	g := &guest{run: route.Run(), node: route.Sandbox().NodeID, transport: &http.Transport{
 		DialContext:        func(ctx context.Context, _, _ string) (net.Conn, error) { return route.Dial(ctx, agentPort) },
 		DisableCompression: true, MaxResponseHeaderBytes: 32 << 10,
 	}}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
 	"strings"
 	"time"
 
@@ -55,36 +54,45 @@ func (b *builder) fromTemplate(ctx context.Context, team, reference string) erro
 // fromImage asks the registry at every build, so that a moved tag is followed
 // and credentials that were revoked stop working.
 func (b *builder) fromImage(ctx context.Context, image *nodev1.RegistryImage) error {
-	resolved, err := b.Images.ResolveImage(ctx, &nodev1.ResolveImageRequest{Registry: image})
+	images, err := b.anyImages()
+	if err != nil {
+		return err
+	}
+	resolved, err := images.ResolveImage(ctx, &nodev1.ResolveImageRequest{Registry: image})
 	if err != nil {
 		return plainError(err)
 	}
 	title := "FROM " + image.Reference
 	image.Reference = resolved.Reference
 	return b.cached(ctx, title, resolved.Reference, func() error {
-		return b.makeImage(ctx, &nodev1.MakeImageRequest{Source: &nodev1.MakeImageRequest_Registry{Registry: image}})
+		return b.makeImage(ctx, images, &nodev1.MakeImageRequest{Source: &nodev1.MakeImageRequest_Registry{Registry: image}})
 	})
 }
 
 // fromArchive consumes the upload, which is large and is made for one build.
 func (b *builder) fromArchive(ctx context.Context, hash string) error {
 	b.logf("FROM the uploaded archive")
-	upload, err := b.openUpload(b.team, hash)
+	images, err := b.anyImages()
+	if err != nil {
+		return err
+	}
+	upload, err := b.openUpload(ctx, b.team, hash)
 	if err != nil {
 		return err
 	}
 	defer upload.Close()
-	defer os.Remove(upload.Name())
+	// If this fails, the upload expires.
+	defer func() { _ = b.uploads.remove(context.WithoutCancel(ctx), uploadName(b.team, hash), time.Now()) }()
 	request := &nodev1.StageArchiveRequest{Job: sandbox.NewID()}
 	for chunk := make([]byte, chunkSize); ; request.Offset += int64(len(request.Data)) {
 		n, err := upload.Read(chunk)
 		if errors.Is(err, io.EOF) && request.Offset == 0 {
 			return invalid("the uploaded archive is empty")
 		} else if errors.Is(err, io.EOF) {
-			return b.makeImage(ctx, &nodev1.MakeImageRequest{Job: request.Job, Source: &nodev1.MakeImageRequest_Archive{Archive: true}})
+			return b.makeImage(ctx, images, &nodev1.MakeImageRequest{Job: request.Job, Source: &nodev1.MakeImageRequest_Archive{Archive: true}})
 		}
 		if request.Data = chunk[:n]; err == nil {
-			_, err = b.Images.StageArchive(ctx, request)
+			_, err = images.StageArchive(ctx, request)
 		}
 		if err != nil {
 			return plainError(err)
@@ -92,8 +100,17 @@ func (b *builder) fromArchive(ctx context.Context, hash string) error {
 	}
 }
 
+// anyImages chooses the node for an image that comes from no guest.
+func (s *Service) anyImages() (nodev1.ImageServiceClient, error) {
+	node, err := s.Control.AnyNode()
+	if err != nil {
+		return nil, err
+	}
+	return s.Images(node), nil
+}
+
 // makeImage makes the stage's files an image, unless the node declines to.
-func (b *builder) makeImage(ctx context.Context, request *nodev1.MakeImageRequest) error {
+func (b *builder) makeImage(ctx context.Context, images nodev1.ImageServiceClient, request *nodev1.MakeImageRequest) error {
 	if request.Job == "" {
 		request.Job = sandbox.NewID()
 	}
@@ -101,9 +118,9 @@ func (b *builder) makeImage(ctx context.Context, request *nodev1.MakeImageReques
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		b.follow(following, request.Job)
+		b.follow(following, images, request.Job)
 	}()
-	made, err := b.Images.MakeImage(ctx, request)
+	made, err := images.MakeImage(ctx, request)
 	stop()
 	<-stopped
 	b.storedBytes = made.GetSizeBytes()
@@ -118,9 +135,9 @@ func (b *builder) makeImage(ctx context.Context, request *nodev1.MakeImageReques
 }
 
 // follow logs what the node says of a job, until ctx ends.
-func (b *builder) follow(ctx context.Context, job string) {
+func (b *builder) follow(ctx context.Context, images nodev1.ImageServiceClient, job string) {
 	for last := ""; pause(ctx, progressInterval) == nil; {
-		progress, _ := b.Images.ImageProgress(ctx, &nodev1.ImageProgressRequest{Job: job})
+		progress, _ := images.ImageProgress(ctx, &nodev1.ImageProgressRequest{Job: job})
 		if message := progress.GetMessage(); message != "" && message != last {
 			b.logf("%s", message)
 			last = message

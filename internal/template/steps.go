@@ -50,7 +50,7 @@ func (b *builder) apply(ctx context.Context, step Step) error {
 	case "WORKDIR":
 		defaults.Workdir, changed, err = b.helper(ctx, "root", nil, "workdir", defaults.User, defaults.Workdir, args[0])
 	case "COPY":
-		upload, openErr := b.openUpload(b.team, step.FilesHash)
+		upload, openErr := b.openUpload(ctx, b.team, step.FilesHash)
 		if openErr != nil {
 			return openErr
 		}

@@ -13,13 +13,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
+	"log/slog"
 	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/singleflight"
 
+	"hutch/internal/blob"
 	"hutch/internal/control"
 	"hutch/internal/gen/nodev1"
 	"hutch/internal/sandbox"
@@ -31,6 +32,10 @@ const (
 	maxRunning, maxRunningPerTeam = 12, 4
 	// maxPerTeam counts a team's running and waiting builds.
 	maxPerTeam = 100
+
+	// An unfinished build's holder is build/INSTANCE/BUILD.
+	buildPrefix    = "build/"
+	orphanInterval = 5 * time.Second
 )
 
 var errStopped = sandbox.Errorf(sandbox.ErrUnavailable, "the server stopped during the build")
@@ -39,9 +44,12 @@ var errStopped = sandbox.Errorf(sandbox.ErrUnavailable, "the server stopped duri
 type Config struct {
 	Store   *store.Store
 	Control *control.Control
-	Images  nodev1.ImageServiceClient
+	// Images gives a node's image service.
+	Images func(control.Node) nodev1.ImageServiceClient
 	// UploadDir holds the files that clients send for builds.
 	UploadDir string
+	// Bucket, if set, holds them instead, for all control instances.
+	Bucket *blob.Bucket
 	// DebianImage, if set, is an OCI image of Debian 13 to make the built-in
 	// templates from, in place of mmdebstrap.
 	DebianImage string
@@ -61,6 +69,7 @@ type Service struct {
 	Config
 	// holderPrefix marks the holds of this server's unfinished builds.
 	holderPrefix string
+	uploads      uploads
 	turns        chan struct{}
 	making       singleflight.Group
 
@@ -81,12 +90,8 @@ type teamBuilds struct {
 // Open fails the builds that an earlier process left unfinished, and has control
 // make built-in templates on first use.
 func Open(ctx context.Context, config Config) (*Service, error) {
-	host, err := os.Hostname()
-	if err != nil {
-		return nil, err
-	}
 	s := &Service{
-		Config: config, holderPrefix: "build/" + digest(host, config.UploadDir) + "/",
+		Config: config, holderPrefix: buildPrefix + config.Control.Instance() + "/", uploads: uploadsInDir(config.UploadDir),
 		turns: make(chan struct{}, maxRunning), teams: map[string]*teamBuilds{},
 	}
 	s.ctx, s.stop = context.WithCancelCause(context.WithoutCancel(ctx))
@@ -94,6 +99,10 @@ func Open(ctx context.Context, config Config) (*Service, error) {
 		return nil, err
 	}
 	s.Control.OnMissingTemplate(s.provide)
+	if config.Bucket != nil {
+		s.uploads = uploadsInBucket{config.Bucket, config.UploadDir}
+		s.work.Go(s.watchOthers)
+	}
 	s.work.Go(s.expire)
 	return s, nil
 }
@@ -130,13 +139,29 @@ func (s *Service) admit(team string) (turns chan struct{}, release func(), err e
 	}, nil
 }
 
+// watchOthers sees to the builds of control instances that die.
+func (s *Service) watchOthers() {
+	for pause(s.ctx, orphanInterval) == nil {
+		if err := s.failUnfinished(s.ctx); err != nil && s.ctx.Err() == nil {
+			slog.Warn("cannot look for builds that were left unfinished", "error", err)
+		}
+	}
+}
+
+// failUnfinished ends the builds of instances that are gone.
 func (s *Service) failUnfinished(ctx context.Context) error {
-	holders, err := s.Store.Holders(ctx, s.holderPrefix)
+	holders, err := s.Store.Holders(ctx, buildPrefix)
 	if err != nil {
 		return err
 	}
 	for _, holder := range holders {
-		b, err := s.Store.Build(ctx, strings.TrimPrefix(holder, s.holderPrefix))
+		instance, id, _ := strings.Cut(strings.TrimPrefix(holder, buildPrefix), "/")
+		if lives, err := s.Control.Lives(ctx, instance); err != nil {
+			return err
+		} else if lives {
+			continue
+		}
+		b, err := s.Store.Build(ctx, id)
 		if err == nil && b.Status == sandbox.BuildBuilding {
 			b.Status, b.Failure = sandbox.BuildFailed, errStopped.Error()
 			if b.FailedStep, err = s.Store.LastLoggedStep(ctx, b.ID); err != nil {
@@ -144,11 +169,14 @@ func (s *Service) failUnfinished(ctx context.Context) error {
 			}
 			err = s.Store.UpdateBuild(ctx, b, sandbox.BuildBuilding)
 		}
-		if err != nil && !errors.Is(err, sandbox.ErrNotFound) {
+		if err != nil && !errors.Is(err, sandbox.ErrNotFound) && !errors.Is(err, sandbox.ErrConflict) {
+			return err
+		}
+		if err := s.Store.Release(ctx, holder, time.Now()); err != nil {
 			return err
 		}
 	}
-	return s.Store.Release(ctx, s.holderPrefix, time.Now())
+	return nil
 }
 
 func pause(ctx context.Context, d time.Duration) error {

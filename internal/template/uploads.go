@@ -1,6 +1,7 @@
 package template
 
 import (
+	"context"
 	"errors"
 	"io"
 	"io/fs"
@@ -27,22 +28,47 @@ func checkHash(hash string) error {
 }
 
 // An upload's hash is not of its bytes and cannot be checked, so teams share none.
-func (s *Service) uploadPath(team, hash string) string {
-	return filepath.Join(s.UploadDir, uploadPrefix(team)+hash)
-}
+func uploadName(team, hash string) string { return uploadPrefix(team) + hash }
 
 func uploadPrefix(team string) string { return team + "-" }
 
+// uploads is where uploads wait for their builds.
+type uploads interface {
+	// renew reports whether an upload is there, and will be for the length of a build.
+	renew(ctx context.Context, name string) (bool, error)
+	// keep takes a whole file from UploadDir, and may move it.
+	keep(ctx context.Context, name, path string) error
+	// open gives fs.ErrNotExist for a missing upload.
+	open(ctx context.Context, name string) (*os.File, error)
+	remove(ctx context.Context, prefix string, unusedSince time.Time) error
+}
+
+type uploadsInDir string
+
+func (d uploadsInDir) path(name string) string { return filepath.Join(string(d), name) }
+
+func (d uploadsInDir) renew(_ context.Context, name string) (bool, error) {
+	return os.Chtimes(d.path(name), time.Time{}, time.Now()) == nil, nil
+}
+
+func (d uploadsInDir) keep(_ context.Context, name, path string) error {
+	return os.Rename(path, d.path(name))
+}
+
+func (d uploadsInDir) open(_ context.Context, name string) (*os.File, error) {
+	return os.Open(d.path(name))
+}
+
 // HasUpload reports whether the team has sent these files, and keeps them longer if so.
-func (s *Service) HasUpload(team, hash string) (bool, error) {
+func (s *Service) HasUpload(ctx context.Context, team, hash string) (bool, error) {
 	if err := checkHash(hash); err != nil {
 		return false, err
 	}
-	return os.Chtimes(s.uploadPath(team, hash), time.Time{}, time.Now()) == nil, nil
+	return s.uploads.renew(ctx, uploadName(team, hash))
 }
 
 // SaveUpload stores the whole of content, or nothing.
-func (s *Service) SaveUpload(team, hash string, content io.Reader) error {
+func (s *Service) SaveUpload(ctx context.Context, team, hash string, content io.Reader) error {
 	if err := checkHash(hash); err != nil {
 		return err
 	}
@@ -57,7 +83,7 @@ func (s *Service) SaveUpload(team, hash string, content io.Reader) error {
 	} else if err != nil {
 		return err
 	}
-	return os.Rename(file.Name(), s.uploadPath(team, hash))
+	return s.uploads.keep(ctx, uploadName(team, hash), file.Name())
 }
 
 // A sparingWriter fails as a full disk would, while the reserve is still free.
@@ -77,19 +103,19 @@ func (w *sparingWriter) Write(data []byte) (int, error) {
 	return w.file.Write(data)
 }
 
-func (s *Service) openUpload(team, hash string) (*os.File, error) {
-	file, err := os.Open(s.uploadPath(team, hash))
+func (s *Service) openUpload(ctx context.Context, team, hash string) (*os.File, error) {
+	file, err := s.uploads.open(ctx, uploadName(team, hash))
 	if errors.Is(err, fs.ErrNotExist) {
 		err = invalid("the files with the hash %s have not been uploaded", hash)
 	}
 	return file, err
 }
 
-func (s *Service) removeUploads(prefix string, unusedSince time.Time) error {
-	entries, err := os.ReadDir(s.UploadDir)
+func (d uploadsInDir) remove(_ context.Context, prefix string, unusedSince time.Time) error {
+	entries, err := os.ReadDir(string(d))
 	for _, entry := range entries {
 		if info, statErr := entry.Info(); statErr == nil && strings.HasPrefix(entry.Name(), prefix) && info.ModTime().Before(unusedSince) {
-			err = errors.Join(err, os.Remove(filepath.Join(s.UploadDir, entry.Name())))
+			err = errors.Join(err, os.Remove(d.path(entry.Name())))
 		}
 	}
 	return err

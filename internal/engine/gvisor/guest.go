@@ -44,8 +44,10 @@ func (g *guest) start(r *request) error {
 	if err := confine(r.Shared); err != nil {
 		return fmt.Errorf("confining the guest's kernel: %w", err)
 	}
-	if err := leaveCPUIDAlone(); err != nil {
-		return err
+	if !r.CPU.Hide {
+		if err := leaveCPUIDAlone(); err != nil {
+			return err
+		}
 	}
 	if g.loader, err = boot.New(args); err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"path"
 	"runtime"
 	"strconv"
+	"strings"
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
@@ -54,8 +55,12 @@ func settings() (*config.Config, error) {
 	return conf, nil
 }
 
-func guestSpec(limits order.Limits) *specs.Spec {
+func guestSpec(limits order.Limits, cpu order.CPU) *specs.Spec {
 	const openFiles = 1 << 16
+	annotations := map[string]string{}
+	if len(cpu.Features) > 0 {
+		annotations[specutils.AnnotationCPUFeatures] = strings.Join(cpu.Features, ",")
+	}
 	return &specs.Spec{
 		Version:  specs.Version,
 		Hostname: "sandbox",
@@ -71,7 +76,8 @@ func guestSpec(limits order.Limits) *specs.Spec {
 			{Destination: order.ProgramsMount, Type: "erofs", Source: "/programs", Options: []string{"ro"}},
 			{Destination: "/dev/shm", Type: "tmpfs", Source: "shm", Options: []string{"mode=1777", fmt.Sprintf("size=%d", limits.MemoryBytes/2)}},
 		},
-		Linux: &specs.Linux{},
+		Linux:       &specs.Linux{},
+		Annotations: annotations,
 	}
 }
 
@@ -93,7 +99,7 @@ func bootArgs(o order.Order, granted files) (boot.Args, error) {
 	return boot.Args{
 		ID:                containerID,
 		Conf:              conf,
-		Spec:              guestSpec(o.Limits),
+		Spec:              guestSpec(o.Limits, o.CPU),
 		ControllerFD:      unused,
 		ProcSelfFD:        ownFiles,
 		StdioFDs:          []int{stdin, stdout, stderr},

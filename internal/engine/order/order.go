@@ -81,6 +81,7 @@ type Order struct {
 	Shared string `json:"shared,omitempty"`
 	Link   Link   `json:"link,omitzero"`
 	Limits Limits `json:"limits,omitzero"`
+	CPU    CPU    `json:"cpu,omitzero"`
 
 	// Memory says that memory is saved or restored along with the files.
 	Memory bool `json:"memory,omitempty"`
@@ -112,6 +113,14 @@ type Link struct {
 	Gateway    netip.Addr   `json:"gateway"`
 	GatewayMAC []byte       `json:"gateway_mac"`
 	MTU        int          `json:"mtu"`
+}
+
+// CPU is the processor that a guest's memory may depend on.
+type CPU struct {
+	// Features are named as in /proc/cpuinfo. None means all of the host's.
+	Features []string `json:"features,omitempty"`
+	// Hide says that the host has other instructions, which programs must not find.
+	Hide bool `json:"hide,omitempty"`
 }
 
 // Limits are what one guest may use.
