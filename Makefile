@@ -14,7 +14,7 @@ PREFIX := /usr/local
 ARCHES := amd64 arm64
 VERSION := $(shell packaging/version)
 
-.PHONY: install dist test-vm installed setup-vm
+.PHONY: install dist test-vm test-cluster installed setup-vm
 .PHONY: build run test e2e other-build bench runsc soak scale generate lint lint-go lint-clients images setup-server setup-clients setup-tests
 
 # Only hutch carries the version, so that a release changes the engine only if its source did.
@@ -74,6 +74,11 @@ runsc:
 # make soak RUN=SoakLives SOAK_TIME=5m SOAK_SEED=7
 soak: setup-clients images
 	$(GO_TEST) -timeout=0 -tags=soak -v -run='$(or $(RUN),Soak)' ./test
+
+# The SDK suites and the soak, on two control instances and three nodes.
+# make test-cluster RUN=ClusterSoak SOAK_TIME=30m
+test-cluster: setup-tests setup-clients images other-build
+	$(GO_TEST) -timeout=0 -tags=soak -v -run='$(RUN)' ./test/cluster
 
 # The control plane on simulated nodes.
 scale: setup-tests

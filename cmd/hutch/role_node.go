@@ -110,7 +110,7 @@ func keepJoining(ctx context.Context, n *node.Node, probes *probes, join func() 
 func (f clusterFlags) membership(ctx context.Context, dir *datadir.Owned, bucket *blob.Bucket) (datadir.Membership, error) {
 	member, err := dir.Membership()
 	switch {
-	case errors.Is(err, fs.ErrNotExist) && dir.Has(datadir.Store):
+	case errors.Is(err, fs.ErrNotExist) && dir.HasStore():
 		return member, fmt.Errorf("%s holds another kind of server, whose saved sandboxes a node would drop: choose another --data-dir", dir.Dir)
 	case errors.Is(err, fs.ErrNotExist):
 		member.Name = cmp.Or(f.NodeName, inventNodeName())

@@ -84,13 +84,13 @@ type Owned struct {
 func Open(path string) (*Owned, error) {
 	var key [32]byte
 	rand.Read(key[:])
-	return open(path, key)
+	return openOrMake(path, key)
 }
 
 // OpenWithKey is Open for a server that is given its master key. It refuses a
 // directory that has another.
 func OpenWithKey(path string, key [32]byte) (*Owned, error) {
-	o, err := open(path, key)
+	o, err := openOrMake(path, key)
 	if err != nil {
 		return nil, err
 	}
@@ -100,8 +100,8 @@ func OpenWithKey(path string, key [32]byte) (*Owned, error) {
 	return o, nil
 }
 
-// open gives a new directory the key.
-func open(path string, key [32]byte) (*Owned, error) {
+// openOrMake gives a new directory the key.
+func openOrMake(path string, key [32]byte) (*Owned, error) {
 	o, err := take(path)
 	if err != nil {
 		return nil, err

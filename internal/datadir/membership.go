@@ -1,9 +1,6 @@
 package datadir
 
-import (
-	"encoding/json"
-	"os"
-)
+import "encoding/json"
 
 const membershipFile = "membership.json"
 
@@ -33,8 +30,5 @@ func (o *Owned) KeepMembership(m Membership) error {
 	return o.write(membershipFile, string(text))
 }
 
-// Has reports whether a subdirectory has been made.
-func (d Dir) Has(subdir string) bool {
-	_, err := os.Stat(d.path(subdir))
-	return err == nil
-}
+// HasStore reports whether a server with a database has used the directory.
+func (d Dir) HasStore() bool { return d.has(Store) }

@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 
+	"connectrpc.com/connect"
+
 	"hutch/internal/blob"
 	"hutch/internal/engine/order"
 	"hutch/internal/gen/nodev1"

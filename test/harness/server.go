@@ -64,6 +64,14 @@ type Server struct {
 // server is stopped, and the test fails if it has left anything behind.
 func Start(t testing.TB, options Options) *Server {
 	t.Helper()
+	s := New(t, options)
+	s.Start(t)
+	return s
+}
+
+// New is Start for a server that is to be run later.
+func New(t testing.TB, options Options) *Server {
+	t.Helper()
 	s, err := newServer(options)
 	must(t, err)
 	t.Cleanup(func() {
@@ -75,7 +83,6 @@ func Start(t testing.TB, options Options) *Server {
 		}
 		must(t, os.RemoveAll(s.dir))
 	})
-	s.Start(t)
 	return s
 }
 
@@ -117,6 +124,12 @@ func (s *Server) Launch(t testing.TB) {
 	t.Helper()
 	must(t, s.launch())
 	must(t, s.readExports())
+}
+
+// LaunchNode runs a server that has no API, as a cluster's node has none.
+func (s *Server) LaunchNode(t testing.TB) {
+	t.Helper()
+	must(t, s.launch())
 }
 
 func (s *Server) start() error {
@@ -201,6 +214,9 @@ func (s *Server) readExports() error {
 	}
 	return nil
 }
+
+// Up reports whether the server has been started, and not ended since.
+func (s *Server) Up() bool { return s.process != nil }
 
 // Pid is the server's process id.
 func (s *Server) Pid() int { return s.process.Pid }

@@ -26,7 +26,13 @@ import (
 var (
 	started = sync.OnceValues(start)
 	stop    = func() {}
+	// halt and run stop and start the server, and leave its files.
+	halt func()
+	run  func() error
 )
+
+// Host is where the server listens. Set it before first use.
+var Host = "127.0.0.1"
 
 // NewDatabase returns the URL of an empty database.
 func NewDatabase(t testing.TB) string {
@@ -45,7 +51,13 @@ func NewDatabase(t testing.TB) string {
 // Stop removes the server, if there is one. TestMain calls it last.
 func Stop() { stop() }
 
-// start runs a server of Debian's package on loopback.
+// Crash ends the server without a checkpoint. The result starts it again.
+func Crash() (restart func() error) {
+	halt()
+	return run
+}
+
+// start runs a server of Debian's package.
 func start() (string, error) {
 	programs, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
 	if len(programs) == 0 {
@@ -77,27 +89,36 @@ func start() (string, error) {
 	if out, err := command("initdb", "-D", dir, "-U", "hutch", "-A", "trust", "-E", "UTF8", "--no-sync").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("initdb: %w: %s", err, out)
 	}
-	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
+	if err := os.WriteFile(filepath.Join(dir, "pg_hba.conf"), []byte("host all all samenet trust\n"), 0); err != nil {
+		return "", err
+	}
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", Host+":0")
 	if err != nil {
 		return "", err
 	}
 	address := listener.Addr().String()
 	_ = listener.Close()
 	host, port, _ := net.SplitHostPort(address)
-	server := command("postgres", "-D", dir, "-h", host, "-p", port, "-k", "", "-F")
-	if err := server.Start(); err != nil {
-		return "", err
-	}
-	stop = func() {
-		_ = server.Process.Signal(syscall.SIGQUIT)
-		_ = server.Wait()
-		_ = os.RemoveAll(dir)
-	}
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
-		if err := administer(address, "SELECT 1"); err == nil || time.Now().After(deadline) {
-			return address, err
+	run = func() error {
+		server := command("postgres", "-D", dir, "-h", host, "-p", port, "-k", "", "-F")
+		if err := server.Start(); err != nil {
+			return err
+		}
+		halt = func() {
+			_ = server.Process.Signal(syscall.SIGQUIT)
+			_ = server.Wait()
+		}
+		stop = func() {
+			halt()
+			_ = os.RemoveAll(dir)
+		}
+		for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
+			if err := administer(address, "SELECT 1"); err == nil || time.Now().After(deadline) {
+				return err
+			}
 		}
 	}
+	return address, run()
 }
 
 func databaseURL(address, database string) string {
