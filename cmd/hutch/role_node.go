@@ -27,7 +27,7 @@ import (
 const joinRetry, joinInterval = time.Second, 30 * time.Second
 
 // serveNode is `hutch serve --role node`. It stops when ctx ends.
-func (c *serveCommand) serveNode(ctx context.Context, dir *datadir.Owned, probes *probes, fail func(error)) (err error) {
+func (c *serveCommand) serveNode(ctx context.Context, dir *datadir.Owned, probes *probes, restarting func() bool, fail func(error)) (err error) {
 	config, err := c.nodeConfig(dir)
 	if err != nil {
 		return err
@@ -56,6 +56,7 @@ func (c *serveCommand) serveNode(ctx context.Context, dir *datadir.Owned, probes
 	server := cluster.NewNodeServer(self, n, n.Images(c.Templates.imageConfig()))
 	go func() { fail(server.Serve(listener)) }()
 
+	tellSystemd()
 	slog.Info("joining the cluster", "node", member.Name, "cpu_level", n.CPULevel())
 	// It joins while it drains too, or sandboxes that it adopted might never be moved.
 	joining, stopJoining := context.WithCancel(context.WithoutCancel(ctx))
@@ -66,7 +67,7 @@ func (c *serveCommand) serveNode(ctx context.Context, dir *datadir.Owned, probes
 	})
 	<-ctx.Done()
 	probes.stopping.Store(true)
-	if !c.KeepRunning {
+	if c.KeepRunning = c.KeepRunning || restarting(); !c.KeepRunning {
 		slog.Info("moving the running sandboxes to other nodes")
 		draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.Cluster.DrainTimeout)
 		defer cancel()

@@ -88,7 +88,7 @@ func (c *serveCommand) Run(ctx context.Context, path datadir.Dir) (err error) {
 	}
 	defer stopMetrics()
 	if c.Cluster.Role == roleNode {
-		if err = c.serveNode(running, dir, probes, fail); ctx.Err() == nil {
+		if err = c.serveNode(running, dir, probes, restarting, fail); ctx.Err() == nil {
 			err = errors.Join(err, context.Cause(running))
 		}
 		return err

@@ -17,7 +17,7 @@ func TestCluster(t *testing.T) {
 	startSeaweed(t)
 	t.Run("blobs", testBlobs)
 	r := startRig(t, rigOptions{
-		controlArgs: []string{"--lost-after=20s"}, nodeArgs: []string{"--pool-size=0", "--bucket-timeout=10s", "--volume-size-mib=32"}, sharingVolumes: 2,
+		controlArgs: []string{"--lost-after=20s"}, nodeArgs: []string{"--pool-size=0", "--bucket-timeout=2m", "--volume-size-mib=32"}, sharingVolumes: 2,
 	})
 	for _, step := range []struct {
 		name string

@@ -35,7 +35,17 @@ func (r *rig) testBucketFaults(t *testing.T) {
 	counted, host := count(t, box), r.host(t, box)
 	for name, breakBucket := range map[string]func() (mend func()){
 		"away": func() func() { return host.filter(t, "", "tcp dport "+s3Port+" reject with tcp reset") },
-		"slow": func() func() { return host.filter(t, "", "tcp dport "+s3Port+" limit rate over 20 kbytes/second drop") },
+		"slow": func() func() {
+			// Only here is the node's patience short, or a busy machine would fail other pauses.
+			host.crash(t, "--bucket-timeout=2s")
+			r.awaitCalm(t)
+			mend := host.filter(t, "", "tcp dport "+s3Port+" limit rate over 20 kbytes/second drop")
+			return func() {
+				mend()
+				host.crash(t, "--bucket-timeout=2m")
+				r.awaitCalm(t)
+			}
+		},
 		"full": func() func() {
 			setFull(t, true)
 			return func() { setFull(t, false) }
@@ -156,4 +166,12 @@ func (r *rig) testNodeGone(t *testing.T) {
 	r.awaitCalm(t)
 	c.API(t, "DELETE", "/sandboxes/"+paused.ID, nil).Want(http.StatusNoContent)
 	r.checkCPULevel(t, gone)
+}
+
+// crash kills a node's process, and starts it again with more arguments.
+func (m *member) crash(t *testing.T, args ...string) {
+	m.Kill(t)
+	m.Args = slices.Concat(m.Args, args)
+	m.LaunchNode(t)
+	m.awaitReady(t)
 }

@@ -92,7 +92,7 @@ func (r *rig) disrupt(t *testing.T, random *rand.Rand) {
 		do   func()
 	}{
 		{"kill " + c.name, func() { c.Kill(t); c.Start(t) }},
-		{"kill " + n.name, func() { n.Kill(t); n.LaunchNode(t); n.awaitReady(t) }},
+		{"kill " + n.name, func() { n.crash(t) }},
 		{"restart " + n.name, func() { n.Stop(t); n.LaunchNode(t); n.awaitReady(t) }},
 		{"cut " + c.name + " from " + n.name, func() { outage(c.cut(t, n.ip)) }},
 		{"cut " + n.name + " from the bucket", func() { outage(n.cut(t, services)) }},
