@@ -26,11 +26,19 @@ func (s *site) stall(who *instance, kind string, onWayBack bool) (release func()
 	released := make(chan struct{})
 	s.intercept(func(in *instance, _, call string, back bool) error {
 		if in == who && call == kind && back == onWayBack && caught.CompareAndSwap(false, true) {
-			<-released
+			in.await(released)
 		}
 		return nil
 	})
 	return func() { close(released) }
+}
+
+// await also ends with the test, so that a failure is reported instead of hanging.
+func (in *instance) await(closed <-chan struct{}) {
+	select {
+	case <-closed:
+	case <-in.ctx.Done():
+	}
 }
 
 func inBackground(call func() error) <-chan error {
@@ -130,9 +138,9 @@ func TestLateCallsUndoNothing(t *testing.T) {
 			case in == a && call == "Checkpoint" && back:
 				return errCut
 			case in == a && call == "Thaw" && !back:
-				<-thaw
+				in.await(thaw)
 			case in == b && call == "Checkpoint" && back:
-				<-checkpoint
+				in.await(checkpoint)
 			}
 			return nil
 		})
