@@ -37,7 +37,11 @@ func (g *Gateway) serveAgent(w http.ResponseWriter, r *http.Request, id string) 
 	allowOrigin(w, r)
 	token := r.Header.Get("X-Access-Token")
 	hasToken := g.master.Check(auth.SandboxAccess, id, token)
-	l, err := g.reach(r.Context(), id, func(*sandbox.Sandbox) bool { return hasToken })
+	onlyLooking := r.Header.Get("Hutch-Wake") == "no"
+	l, err := g.reach(r.Context(), id, func(*sandbox.Sandbox) bool { return hasToken && !onlyLooking })
+	if onlyLooking && errors.Is(err, errMayNotWake) {
+		err = sandbox.ErrNotFound
+	}
 	if err != nil {
 		refuse(w, r, id, err)
 		return

@@ -145,8 +145,10 @@ func (g *Gateway) rewriteForGuest(p *httputil.ProxyRequest, s *sandbox.Sandbox, 
 }
 
 // keepOffOrigin marks a reply that is served under Hutch's own name. A browser
-// cannot navigate with routing headers, but it could find the reply in a cache.
+// cannot navigate with routing headers, but it could find the reply in a cache,
+// where it might pass for one of the dashboard's scripts.
 func keepOffOrigin(header http.Header) {
+	header.Set("Cache-Control", "no-store")
 	header.Add("Content-Security-Policy", "sandbox")
 	header.Add("Vary", "E2b-Sandbox-Id, E2b-Sandbox-Port")
 	header.Set("X-Content-Type-Options", "nosniff")
