@@ -56,15 +56,32 @@ func (s *Server) requireTeam(next http.HandlerFunc) http.HandlerFunc {
 			writeError(w, r, failure(http.StatusUnauthorized, "send an API key, as X-API-KEY or as a bearer token"))
 			return
 		}
-		known, err := s.teams.Identify(r.Context(), key)
-		if err != nil {
+		call := callOf(r)
+		if err := s.identify(r, key, call); err != nil {
 			writeError(w, r, err)
 			return
 		}
-		call := callOf(r)
-		call.TeamID, call.KeyID = known.TeamID, known.ID
-		next(w, r.WithContext(context.WithValue(r.Context(), teamKey{}, known.TeamID)))
+		next(w, r.WithContext(context.WithValue(r.Context(), teamKey{}, call.TeamID)))
 	}
+}
+
+// identify notes in call whom the key stands for. The admin token,
+// which could make a key for any team, stands for the one that it names.
+func (s *Server) identify(r *http.Request, key string, call *Call) error {
+	if name := r.Header.Get("Hutch-Team"); name != "" && isText(name) && s.master.Check(auth.Admin, "", key) {
+		team, err := s.teams.Get(r.Context(), name)
+		if err != nil {
+			return err
+		}
+		call.TeamID, call.Admin = team.ID, true
+		return nil
+	}
+	known, err := s.teams.Identify(r.Context(), key)
+	if err != nil {
+		return err
+	}
+	call.TeamID, call.KeyID = known.TeamID, known.ID
+	return nil
 }
 
 func apiKey(r *http.Request) string {

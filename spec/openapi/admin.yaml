@@ -5,6 +5,8 @@ info:
   description: |
     Hutch's own API for operators. It takes the token that `hutch keys admin` prints, and no
     team's key. A failure has the body `{code, message}`.
+
+    With the header `Hutch-Team: <name or id>`, the token also works as that team's key.
 security:
   - admin: []
 
