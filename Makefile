@@ -93,6 +93,10 @@ generate:
 			-o internal/gen/$${name}api/api.gen.go spec/openapi/$$name.yaml || exit; \
 	done
 
+.PHONY: dashboard-libs
+dashboard-libs: setup-clients
+	tools/dashboard/copy-libs
+
 lint: lint-go lint-clients
 
 lint-go:

@@ -11,6 +11,7 @@ import (
 	"github.com/mattn/go-isatty"
 
 	"hutch/internal/client"
+	"hutch/internal/dashboard"
 	"hutch/internal/datadir"
 )
 
@@ -60,5 +61,6 @@ func printWelcome(dir datadir.Dir, address datadir.Address) error {
 		key = fmt.Sprintf("$(cat %[1]s 2>/dev/null || sudo cat %[1]s)", shellescape.Quote(dir.APIKeyPath()))
 	}
 	fmt.Printf("\nHutch is ready at %s. Paste this where you run an E2B SDK or its CLI:\n\n%s\n", address.URL, exports(address, key))
+	fmt.Printf("The dashboard is at %s. Sign in with that key.\n\n", address.URL+dashboard.Path)
 	return nil
 }

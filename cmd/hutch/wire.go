@@ -18,6 +18,7 @@ import (
 	"hutch/internal/blob"
 	"hutch/internal/cluster"
 	"hutch/internal/control"
+	"hutch/internal/dashboard"
 	"hutch/internal/datadir"
 	"hutch/internal/gateway"
 	"hutch/internal/monitor"
@@ -96,7 +97,7 @@ func (s *server) open(ctx context.Context) (http.Handler, error) {
 			UploadBytes:  int64(limits.MaxUploadMiB) << 20,
 			Requests:     int64(limits.MaxSandboxRequests),
 		},
-	}).Handler(rest)), nil
+	}).Handler(dashboard.Handler(rest))), nil
 }
 
 func (s *server) onClose(closer func() error) {
