@@ -17,6 +17,8 @@ type commands struct {
 	DataDir datadir.Dir `default:"/var/lib/hutch" placeholder:"DIR" help:"The server's data directory (default: ${default})."`
 	Config  string      `placeholder:"FILE" help:"Read settings from this file (default: /etc/hutch/hutch.yaml)."`
 
+	ShowVersion versionFlag `name:"version" env:"-" hidden:""`
+
 	Sandboxes sandboxCommands `embed:"" group:"Sandboxes:"`
 
 	Serve serveCommand `cmd:"" help:"Run the server."`
