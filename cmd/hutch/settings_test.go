@@ -32,7 +32,7 @@ func TestFlagBeatsVariableBeatsFile(t *testing.T) {
 		t.Fatal(err)
 	}
 	s := cli.Serve
-	got := fmt.Sprintln(s.Domain, s.PoolSize, s.Listen, s.KeepRunning, cli.DataDir, s.Network.Block, s.Network.DNS, s.LogLevel, s.Limits.MaxBodyMiB)
+	got := fmt.Sprintln(s.Domain, s.PoolSize, s.Listen, s.KeepRunning, cli.DataDir, s.Network.Block, s.Network.DNS, s.Monitoring.LogLevel, s.Limits.MaxBodyMiB)
 	if want := "flag.test 2 :8080 true /srv/a b [10.0.0.0/8 fd00::/8] [10.0.0.1 10.0.0.2] WARN 1\n"; got != want {
 		t.Errorf("got %swant %s", got, want)
 	}
