@@ -3,6 +3,8 @@
 package bench
 
 import (
+	"encoding/json"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"testing"
@@ -18,9 +20,11 @@ func BenchmarkSDK(b *testing.B) {
 	server := harness.Start(b, harness.Options{MemoryMiB: 18 << 10, Pids: 30000, Args: []string{"--dns", internet.DNS, "--ca-file", world.CAFile}})
 	floor := httptest.NewServer(newReplayer(server))
 	defer floor.Close()
+	usage := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(server.Usage()) }))
+	defer usage.Close()
 
 	cmd := server.Command(b, "node", "bench/run.js")
-	cmd.Env = append(cmd.Env, "FLOOR_URL="+floor.URL, "INTERNET_CA="+world.CAFile, "RUNSC_RUN="+runscCommand(b, server))
+	cmd.Env = append(cmd.Env, "FLOOR_URL="+floor.URL, "USAGE_URL="+usage.URL, "INTERNET_CA="+world.CAFile, "RUNSC_RUN="+runscCommand(b, server))
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	if err := cmd.Run(); err != nil {
 		b.Fatal(err)

@@ -4,12 +4,18 @@ import '../test/js/helpers.js'
 /** What a row measures with. */
 class Bench {
   #undo = []
+  notes = []
 
   /** Creates a sandbox that is killed when the row ends. `sdk` is another Sandbox class. */
   async sandbox({ sdk = Sandbox, ...options } = {}) {
     const sandbox = await sdk.create({ timeoutMs: 1_800_000, ...options })
     this.after(() => sandbox.kill())
     return sandbox
+  }
+
+  /** Adds a figure that is no time to the row, with the most that it should be. */
+  note(name, unit, value, most) {
+    this.notes.push({ name, unit, value, most })
   }
 
   /** Calls `undo` when the row ends. */
@@ -45,7 +51,7 @@ export async function measure(run) {
   try {
     const samples = (await run(bench)).toSorted((a, b) => a - b)
     const quantile = (q) => samples[Math.ceil(q * samples.length) - 1]
-    return { median: quantile(0.5), p99: quantile(0.99) }
+    return { median: quantile(0.5), p99: quantile(0.99), notes: bench.notes }
   } finally {
     await bench.close()
   }

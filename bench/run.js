@@ -27,7 +27,7 @@ function figure(value) {
 async function report(row, slowdowns) {
   const inUnit = (ms) => ms && (row.amount ? (1000 * row.amount) / ms : ms)
   const scaled = (value) => value && value * (slowdowns[row.scale] ?? 1) ** (row.amount ? -1 : 1)
-  const { median, p99 } = await measure(row.run)
+  const { median, p99, notes } = await measure(row.run)
   const floor = row.floor ? await measureFloor(row.run) : undefined
   const host = row.host ? await measure(row.host) : undefined
   const leadOver = (value) => (row.amount ? inUnit(median) / value : value / median)
@@ -39,6 +39,9 @@ async function report(row, slowdowns) {
     peer && `${leadOver(peer).toFixed(1)}x`,
     target && `${figure(target)} ${leadOver(target) >= 1 ? 'met' : 'short'}`,
   ])
+  for (const { name, unit, value, most } of notes) {
+    print(`  ${name}`, Object.assign([unit, figure(value)], { [columns.length - 1]: most && `${most} ${value <= most ? 'met' : 'short'}` }))
+  }
 }
 
 print('', columns)

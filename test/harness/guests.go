@@ -38,9 +38,35 @@ func (s *Server) GuestCPU() (used time.Duration) {
 	return used
 }
 
-// readNumber reads the number that follows label at the start of a file, or gives 0.
+// Usage is what a server and its guests take of the host.
+type Usage struct {
+	// MemoryBytes includes what the host's kernel holds for them, and leaves out the page cache.
+	MemoryBytes int64   `json:"memoryBytes"`
+	Tasks       int64   `json:"tasks"`
+	CPUSeconds  float64 `json:"cpuSeconds"`
+}
+
+// Usage measures a server that is running.
+func (s *Server) Usage() Usage {
+	memory, pids := s.cgroup.capped[0], s.cgroup.capped[len(s.cgroup.capped)-1]
+	usage := Usage{Tasks: readNumber(pids+"/pids.current", ""), MemoryBytes: readNumber(memory+"/memory.kmem.usage_in_bytes", "")}
+	labels := []string{"total_rss ", "total_shmem "}
+	if len(s.cgroup.capped) == 1 {
+		labels = []string{"anon ", "shmem ", "kernel "}
+	}
+	for _, label := range labels {
+		usage.MemoryBytes += readNumber(memory+"/memory.stat", label)
+	}
+	server, _ := procfs.NewProc(s.Pid())
+	stat, _ := server.Stat()
+	usage.CPUSeconds = stat.CPUTime() + s.GuestCPU().Seconds()
+	return usage
+}
+
+// readNumber reads the number that follows label at the start of a line, or gives 0.
 func readNumber(path, label string) (number int64) {
 	text, _ := os.ReadFile(path)
-	_, _ = fmt.Sscan(strings.TrimPrefix(string(text), label), &number)
+	_, rest, _ := strings.Cut("\n"+string(text), "\n"+label)
+	_, _ = fmt.Sscan(rest, &number)
 	return number
 }
