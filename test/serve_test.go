@@ -101,3 +101,18 @@ func TestSettingsAreDocumented(t *testing.T) {
 		}
 	}
 }
+
+func TestServerMayHaveANameThatStartsWithANumber(t *testing.T) {
+	t.Parallel()
+	s := harness.Shared(t)
+	request, err := http.NewRequest(http.MethodGet, s.URL+"/v2/sandboxes", nil)
+	noError(t, err)
+	request.Host = "01-prod.example.com"
+	request.Header.Set("X-API-Key", s.Key)
+	reply, err := s.HTTP.Do(request)
+	noError(t, err)
+	defer reply.Body.Close()
+	if reply.StatusCode != http.StatusOK {
+		t.Fatal(reply.Status)
+	}
+}

@@ -124,7 +124,8 @@ func Target(r *http.Request) string {
 }
 
 var (
-	sandboxHost = regexp.MustCompile(`^([0-9]+)-([a-z0-9]+)\.`)
+	// An id is long, so that a server may have a name like 01-prod.example.com.
+	sandboxHost = regexp.MustCompile(`^([0-9]+)-([a-z0-9]{20,})\.`)
 	sandboxID   = regexp.MustCompile(`^[\w-]{1,128}$`)
 )
 

@@ -25,6 +25,8 @@ func trimWhenIdle(k *kernel.Kernel) {
 		// A collection costs as much as the live heap is large.
 		allocated, live := heap[0].Value.Uint64(), heap[1].Value.Uint64()
 		if allocated-atTrim > littleGarbage+(live-min(live, uint64(len(ballast))))/8 {
+			// A pooled buffer goes only with the second collection.
+			runtime.GC()
 			debug.FreeOSMemory()
 			atTrim = allocated
 		}
