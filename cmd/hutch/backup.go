@@ -68,7 +68,7 @@ func fetchBackup(ctx context.Context, dir datadir.Dir, archive io.Writer) (summa
 	if err := errors.Join(masterErr, apiErr, err); err != nil {
 		return "", err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address.URL+"/admin/backup", nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address.Local+"/admin/backup", nil)
 	if err != nil {
 		return "", err
 	}
