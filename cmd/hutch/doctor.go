@@ -42,7 +42,7 @@ func (*doctorCommand) Help() string {
 type warning struct{ error }
 
 func (c *doctorCommand) Run(ctx context.Context, dir datadir.Dir) error {
-	if os.Geteuid() != 0 {
+	if os.Geteuid() != 0 && c.Serve.Cluster.Role != roleControl {
 		return errors.New("the checks need root, as the server does: run this with sudo")
 	}
 	scratch, err := os.MkdirTemp("", "hutch-doctor")
@@ -65,6 +65,9 @@ func (c *doctorCommand) Run(ctx context.Context, dir datadir.Dir) error {
 		{"templates", c.checkTemplates},
 		{"volumes", func() (string, error) { return checkVolumes(scratch) }},
 	} {
+		if !c.concerns(check.name) {
+			continue
+		}
 		verdict := "ok"
 		found, err := check.run()
 		if _, mild := errors.AsType[warning](err); mild {
@@ -79,6 +82,18 @@ func (c *doctorCommand) Run(ctx context.Context, dir datadir.Dir) error {
 		return fmt.Errorf("%d of the checks failed", failed)
 	}
 	return nil
+}
+
+// concerns leaves out the checks of what a role of a cluster does not do.
+func (c *doctorCommand) concerns(check string) bool {
+	switch c.Serve.Cluster.Role {
+	case roleControl:
+		return check == "ports" || check == "programs"
+	case roleNode:
+		return check != "ports"
+	default:
+		return true
+	}
 }
 
 // checkNetwork makes a link as the server would, in namespaces of its own.

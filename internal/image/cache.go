@@ -48,11 +48,16 @@ func (t *Tree) WriteFile(dir string) (File, error) {
 	return describeFile(file.Name(), hex.EncodeToString(hash.Sum(nil)))
 }
 
+// CacheName is that of the recipe's directory in a cache.
+func (r Recipe) CacheName() string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%d %s %q %q", layoutVersion, runtime.GOARCH, r.Packages, r.Script))
+	return hex.EncodeToString(sum[:12])
+}
+
 // Cached returns the recipe's image from cacheDir, and makes it first if it is
 // not there. Several processes may share the directory.
 func Cached(ctx context.Context, cacheDir string, recipe Recipe, progress func(string)) (File, error) {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%d %s %q %q", layoutVersion, runtime.GOARCH, recipe.Packages, recipe.Script))
-	dir := filepath.Join(cacheDir, hex.EncodeToString(sum[:12]))
+	dir := filepath.Join(cacheDir, recipe.CacheName())
 	if err := os.MkdirAll(cacheDir, 0o755); err != nil {
 		return File{}, err
 	}

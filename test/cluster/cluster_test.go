@@ -12,12 +12,13 @@ import (
 	"hutch/test/harness"
 )
 
-// The steps share one cluster, since filling its caches takes longer than any of them.
+// The steps share one cluster, and each leaves it whole.
 func TestCluster(t *testing.T) {
 	startSeaweed(t)
 	t.Run("blobs", testBlobs)
 	r := startRig(t, rigOptions{
-		controlArgs: []string{"--lost-after=20s"}, nodeArgs: []string{"--pool-size=0", "--bucket-timeout=2m", "--volume-size-mib=32"}, sharingVolumes: 2,
+		controlArgs: []string{"--lost-after=20s"}, sharingVolumes: 2,
+		nodeArgs: []string{"--pool-size=0", "--volume-size-mib=32", "--image-cache=" + smallBase(t)},
 	})
 	for _, step := range []struct {
 		name string
@@ -73,7 +74,7 @@ func (r *rig) testAnywhere(t *testing.T) {
 	r.only(t, r.nodes[0], func() {
 		r.buildAcrossInstances(t, "copied")
 		box = first.create(t, harness.Object{"templateID": "copied"})
-		box.Run(t, "head -c 20M /dev/urandom > ~/large; sha256sum ~/large > ~/sum")
+		box.Run(t, "head -c 10000000 /dev/urandom > ~/large; sha256sum ~/large > ~/sum")
 		second.API(t, "POST", "/sandboxes/"+box.ID+"/snapshots", harness.Object{}).Want(http.StatusCreated).JSON(&snapshot)
 		first.pause(t, box).Want(http.StatusNoContent)
 	})

@@ -25,7 +25,7 @@ func lowestCPULevel(t *testing.T) string {
 func (r *rig) checkCPULevel(t *testing.T, lowest *member) {
 	c := r.controls[0]
 	// The loader asks the processor itself.
-	const script = "grep -m1 ^flags /proc/cpuinfo; ld.so --help | grep x86-64-v; python3 -c 'import os, signal; signal.signal(10, lambda *_: 0); os.kill(os.getpid(), 10)'"
+	const script = "grep -m1 ^flags /proc/cpuinfo; ld.so --help | grep x86-64-v; trap 'echo signals work' USR1; kill -USR1 $$"
 	var box *harness.Sandbox
 	r.only(t, lowest, func() { box = c.create(t, nil) })
 	before := box.Run(t, script)

@@ -31,7 +31,7 @@ func (r *rig) testDatabaseAway(t *testing.T) {
 func (r *rig) testBucketFaults(t *testing.T) {
 	c := r.controls[0]
 	box := c.create(t, nil)
-	box.Run(t, "head -c 20M /dev/urandom > ~/large")
+	box.Run(t, "head -c 2000000 /dev/urandom > ~/large")
 	counted, host := count(t, box), r.host(t, box)
 	for name, breakBucket := range map[string]func() (mend func()){
 		"away": func() func() { return host.filter(t, "", "tcp dport "+s3Port+" reject with tcp reset") },

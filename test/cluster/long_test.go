@@ -23,7 +23,7 @@ const balancer = "127.0.0.1:20000"
 
 func TestClusterSDK(t *testing.T) {
 	startSeaweed(t)
-	r := startRig(t, rigOptions{controlArgs: []string{"--url=http://" + balancer, "--domain=localhost:20000"}, nodeArgs: []string{"--pool-size=1"}, sharingVolumes: 3})
+	r := startRig(t, rigOptions{controlArgs: []string{"--url=http://" + balancer, "--domain=localhost:20000"}, nodeArgs: []string{"--pool-size=1"}, sharingVolumes: 3, fetchTime: 10 * time.Minute})
 	r.balance(t)
 	harness.RunSDKSuites(t, func(testing.TB) *harness.Server { return r.controls[0].Server })
 }
@@ -63,7 +63,7 @@ func TestClusterSoak(t *testing.T) {
 	length, err := time.ParseDuration(cmp.Or(os.Getenv("SOAK_TIME"), "10m"))
 	must(t, err)
 	startSeaweed(t)
-	r := startRig(t, rigOptions{nodeArgs: []string{"--pool-size=1"}})
+	r := startRig(t, rigOptions{nodeArgs: []string{"--pool-size=1"}, fetchTime: 10 * time.Minute})
 	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
 		if strings.HasSuffix(r.controls[0].URL, address) {
 			return r.controls[0].Dial(ctx, network, address)

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"hutch/test/harness"
 	"hutch/test/postgres"
@@ -39,13 +40,14 @@ type rigOptions struct {
 	controlArgs, nodeArgs []string
 	// sharingVolumes is how many of the nodes have one directory for volumes.
 	sharingVolumes int
+	fetchTime      time.Duration
 }
 
 func newMember(t *testing.T, name, prefix string, args ...string) *member {
 	m := &member{machine: newMachine(t), name: name}
 	m.Server = harness.New(t, harness.Options{
 		Netns: m.netns, Env: []string{"HUTCH_CLUSTER_KEY=" + strings.Repeat("k", 32)},
-		Args: append([]string{"--bucket=" + bucketURL(prefix), "--metrics-listen=" + strings.TrimPrefix(probeURL, "http://")}, args...),
+		Args: append([]string{"--bucket=" + bucketURL(prefix), "--bucket-timeout=2m", "--metrics-listen=" + strings.TrimPrefix(probeURL, "http://")}, args...),
 	})
 	return m
 }
@@ -85,6 +87,12 @@ func startRig(t *testing.T, options rigOptions) *rig {
 		stopping.Wait()
 	})
 	for _, n := range r.nodes {
+		// Debian's image may take a busy machine longer than any other wait.
+		for deadline := time.Now().Add(options.fetchTime); time.Now().Before(deadline); time.Sleep(time.Second) {
+			if _, err := n.probe("/ready"); err == nil {
+				break
+			}
+		}
 		n.awaitReady(t)
 	}
 	r.controls[1].Start(t)

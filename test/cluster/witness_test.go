@@ -17,7 +17,7 @@ import (
 func (m *member) create(t *testing.T, fields harness.Object) *harness.Sandbox {
 	t.Helper()
 	box := m.Create(t, fields)
-	box.Run(t, "echo "+box.ID+" > ~/file; REMEMBERED="+box.ID+" sleep infinity >/dev/null 2>&1 & echo $! > ~/pid")
+	box.Run(t, "echo "+box.ID+" > ~/file; REMEMBERED="+box.ID+" sleep 86400 >/dev/null 2>&1 & echo $! > ~/pid")
 	return box
 }
 
