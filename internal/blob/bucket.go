@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -112,9 +114,10 @@ func (b *Bucket) request(ctx context.Context, name string, do func(context.Conte
 	if refusal.Code == minio.NoSuchKey {
 		return fmt.Errorf("the bucket has no %s: %w", name, fs.ErrNotExist)
 	}
-	// Users get to read this, and the address is the operator's business.
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		err = failed.Err
+	// Users get to read the error, and addresses are the operator's business.
+	if _, ok := errors.AsType[net.Error](err); ok {
+		slog.WarnContext(ctx, "the bucket cannot be reached", "error", err)
+		return fmt.Errorf("%w: it cannot be reached, and the server's log says why", ErrBucket)
 	}
 	return fmt.Errorf("%w: %s", ErrBucket, cmp.Or(err.Error(), http.StatusText(refusal.StatusCode)))
 }

@@ -68,6 +68,13 @@ func (r *rig) testControlKilled(t *testing.T) {
 	doomed, other := r.controls[0], r.controls[1]
 	box := other.create(t, nil)
 	const create = `{"templateID": "base", "timeout": 600, "metadata": {"made": "once"}}`
+	var build struct{ TemplateID, BuildID, Status string }
+	doomed.API(t, "POST", "/v3/templates", harness.Object{"name": "unfinished"}).Want(http.StatusAccepted).JSON(&build)
+	buildPath := "/templates/" + build.TemplateID + "/builds/" + build.BuildID
+	doomed.API(t, "POST", "/v2"+buildPath, harness.Object{
+		"fromTemplate": "base", "steps": []harness.Object{{"type": "RUN", "args": []string{"sleep 86400"}}},
+	}).Want(http.StatusAccepted)
+	r.awaitPhase(t, "running", 2)
 	// The cut holds both transitions between their record and their outcome.
 	mend := doomed.cut(t, r.nodes[0].ip, r.nodes[1].ip, r.nodes[2].ip)
 	doomed.send(t, "/sandboxes/"+box.ID+"/pause", "", "pause")
@@ -78,6 +85,11 @@ func (r *rig) testControlKilled(t *testing.T) {
 	mend()
 
 	r.awaitPhase(t, "paused", 1)
+	harness.Eventually(t, func() error {
+		other.API(t, "GET", buildPath+"/status", nil).JSON(&build)
+		return holds(build.Status == "error", "the dead instance's build is %s", build.Status)
+	})
+	r.awaitPhase(t, "starting", 0)
 	r.awaitPhase(t, "running", 1)
 	other.pause(t, box, "Idempotency-Key", "pause").Want(http.StatusNoContent)
 	made := &harness.Sandbox{Server: other.Server}
