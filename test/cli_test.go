@@ -133,7 +133,7 @@ func TestCLIFindsItsServer(t *testing.T) {
 	c.fails(`E2B_API_URL=127.0.0.1:1 hutch ls`, 1, "must be a URL")
 	c.fails(`E2B_API_URL=http://127.0.0.1:1 hutch run true`, 125, "127.0.0.1:1 did not answer")
 	c.fails(`unset E2B_API_URL E2B_DOMAIN; hutch --data-dir none ls`, 1, "hutch env")
-	for _, command := range strings.Fields("run shell exec cp ls logs forward pause resume fork snapshot kill templates volumes") {
+	for command := range strings.FieldsSeq("run shell exec cp ls logs forward pause resume fork snapshot kill templates volumes") {
 		if help := c.run("hutch " + command + " --help"); !strings.Contains(help, "Example") {
 			t.Errorf("no example in:\n%s", help)
 		}
