@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -64,6 +65,8 @@ func (c *serveCommand) Validate() error {
 }
 
 func (c *serveCommand) Run(ctx context.Context, path datadir.Dir) (err error) {
+	// A small heap would be collected for every few megabytes that pass through. This is never touched.
+	defer runtime.KeepAlive(make([]byte, 16<<20))
 	slog.SetDefault(monitor.NewLogger(os.Stderr, c.Monitoring.LogLevel, c.Monitoring.LogFormat == "json"))
 	// Ctrl-C also ends whatever reads the log, which must not end the server.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)

@@ -31,6 +31,7 @@ var agentOptions = connect.WithClientOptions(
 func rpcOptions(maxMessage int64) connect.HandlerOption {
 	return connect.WithHandlerOptions(
 		connect.WithReadMaxBytes(int(maxMessage)),
+		connect.WithCodec(jsonCodec{}),
 		connect.WithCompression("gzip",
 			func() connect.Decompressor { return &boundedGunzip{limit: maxMessage} },
 			func() connect.Compressor { return newGzipWriter(io.Discard) }),
