@@ -151,7 +151,7 @@ func TestMonitoring(t *testing.T) {
 
 	audit := wantAudit(t, s, box)
 	for line := range strings.Lines(s.Log()) {
-		if !json.Valid([]byte(line)) && !regexp.MustCompile(`^(\n|export |Hutch is ready)`).MatchString(line) {
+		if !json.Valid([]byte(line)) && !regexp.MustCompile(`^(\n|export |Hutch is ready|The dashboard is at)`).MatchString(line) {
 			t.Errorf("a line of the log is not JSON: %s", line)
 		}
 	}

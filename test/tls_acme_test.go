@@ -130,7 +130,7 @@ func TestTLSByACMEWithoutDNSAndItsRenewal(t *testing.T) {
 	site.awaitCertificate(t, func(leaf *x509.Certificate) bool { return !leaf.Equal(first) })
 
 	s.Stop(t)
-	s.Args = append(flags, "--acme-dns-hook", site.write(t, "dns-hook", "#!/bin/sh\necho no such zone$HUTCH_POOL_SIZE. >&2; exit 1"))
+	s.Args = append(s.Args, "--acme-dns-hook", site.write(t, "dns-hook", "#!/bin/sh\necho no such zone$HUTCH_POOL_SIZE. >&2; exit 1"))
 	s.Env = []string{"HUTCH_POOL_SIZE=0"}
 	s.Launch(t)
 	harness.Eventually(t, func() error { return contains(s.Log(), "no such zone.") })

@@ -62,9 +62,7 @@ func FromACME(ctx context.Context, acme ACME) (Source, error) {
 		DisableHTTPChallenge: true, ListenHost: acme.Listener.IP.String(), AltTLSALPNPort: acme.Listener.Port,
 	}
 	if acme.DNSHook != "" {
-		issuer.DNS01Solver = &certmagic.DNS01Solver{DNSManager: certmagic.DNSManager{
-			DNSProvider: dnsHook(acme.DNSHook), Resolvers: acme.Resolvers, Logger: log,
-		}}
+		issuer.DNS01Solver = &certmagic.DNS01Solver{DNSProvider: dnsHook(acme.DNSHook), Resolvers: acme.Resolvers, Logger: log}
 	}
 	m.config.Issuers = []certmagic.Issuer{certmagic.NewACMEIssuer(m.config, issuer)}
 	ctx, m.stop = context.WithCancel(ctx)
