@@ -60,7 +60,7 @@ other-build: build
 	ln -f bin/hutch bin/hutch-interpreter .cache/other-build
 
 # make bench ROWS='create|upload'
-bench: setup-clients images runsc
+bench: setup-tests setup-clients images runsc
 	ROWS='$(ROWS)' $(GO_TEST) -timeout=1h -run='^$$' -bench=. -benchtime=1x ./bench
 
 # The benchmark's baseline.
