@@ -15,6 +15,7 @@ ARCHES := amd64 arm64
 VERSION := $(shell packaging/version)
 
 .PHONY: install dist test-vm test-cluster installed setup-vm
+.PHONY: image test-kubernetes setup-kubernetes
 .PHONY: build run test e2e other-build bench runsc soak scale generate lint lint-go lint-clients images setup-server setup-clients setup-tests
 
 # Only hutch carries the version, so that a release changes the engine only if its source did.
@@ -31,6 +32,21 @@ dist: $(ARCHES:%=dist-%)
 dist-%:
 	GOARCH=$* $(MAKE) build BIN=.cache/dist/$*
 	packaging/pack .cache/dist/$* $* $(VERSION) dist
+
+# make image IMAGE=registry.example.com/hutch:1 PUSH=1
+IMAGE := localhost/hutch:latest
+image: setup-server build .cache/image-debian.tar
+	mkdir -p dist
+	go run ./deploy/image --debian .cache/image-debian.tar --programs $(BIN) --tag '$(IMAGE)' --output dist/hutch-image.tar $(if $(PUSH),--push)
+
+.cache/image-debian.tar: deploy/image/debian
+	mkdir -p .cache
+	$(AS_ROOT) deploy/image/debian $@
+
+# The chart on a Kubernetes of two nodes, in namespaces of its own.
+test-kubernetes: setup-kubernetes setup-clients image
+	$(AS_ROOT) bin/hutch images base
+	$(AS_ROOT) PATH="$(CURDIR)/.cache/kubernetes:$(PATH)" test/kubernetes/cluster dist/hutch-image.tar node --test test/kubernetes/chart.test.js
 
 # The package under systemd and cgroup v2, in an emulated machine.
 test-vm: setup-vm setup-server other-build dist-amd64
@@ -114,5 +130,5 @@ lint-clients: setup-clients
 images: setup-server build
 	echo base code-interpreter-v1 | xargs -n1 -P2 $(AS_ROOT) bin/hutch images
 
-setup-server setup-clients setup-tests setup-vm: setup-%:
+setup-server setup-clients setup-tests setup-vm setup-kubernetes: setup-%:
 	@tools/setup $*
