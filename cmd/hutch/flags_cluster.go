@@ -21,9 +21,6 @@ const (
 	roleNode    = "node"
 )
 
-// installationObject ties a bucket to one database and one master key.
-const installationObject = "installation"
-
 type clusterFlags struct {
 	Role          string        `default:"all" enum:"all,control,node" placeholder:"ROLE" help:"all for one machine; control or node in a cluster (default: ${default})."`
 	ClusterKey    string        `placeholder:"SECRET" help:"The secret from which control and nodes derive their certificates. Give it as a variable to keep it out of ps."`

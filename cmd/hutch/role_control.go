@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"hutch/internal/auth"
+	"hutch/internal/blob"
 	"hutch/internal/cluster"
 	"hutch/internal/control"
 	"hutch/internal/gen/nodev1"
@@ -40,10 +41,10 @@ func (s *server) claimBucket(ctx context.Context) (installation string, err erro
 		return "", err
 	}
 	installation = fmt.Sprintf("database %s\nmaster key %s\n", database, s.master.Token(auth.Installation, database))
-	found, err := s.bucket.Read(ctx, installationObject)
+	found, err := s.bucket.Read(ctx, blob.InstallationObject)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return installation, s.bucket.Write(ctx, installationObject, []byte(installation))
+		return installation, s.bucket.Write(ctx, blob.InstallationObject, []byte(installation))
 	case err != nil || string(found) == installation:
 		return installation, err
 	case strings.HasPrefix(string(found), "database "+database+"\n"):

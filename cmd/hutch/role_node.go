@@ -123,7 +123,7 @@ func (f clusterFlags) membership(ctx context.Context, dir *datadir.Owned, bucket
 		return member, nil
 	}
 	for waited := false; ; waited = true {
-		installation, err := bucket.Read(ctx, installationObject)
+		installation, err := bucket.Read(ctx, blob.InstallationObject)
 		if err == nil && member.Installation != "" && member.Installation != string(installation) {
 			return member, fmt.Errorf("%s belongs to a cluster with another bucket: choose another --data-dir", dir.Dir)
 		} else if err == nil {

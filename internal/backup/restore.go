@@ -17,6 +17,7 @@ import (
 	"hutch/internal/control"
 	"hutch/internal/datadir"
 	"hutch/internal/store"
+	"hutch/internal/volume"
 )
 
 // Target is where a restore puts an installation. None of it may hold one.
@@ -26,6 +27,8 @@ type Target struct {
 	VolumeDir string
 	// DatabaseURL is empty for SQLite in DataDir.
 	DatabaseURL string
+	// Bucket is nil for one machine. A cluster also needs DatabaseURL.
+	Bucket *blob.Bucket
 }
 
 // restorer is one restore under way. All is unpacked and checked in the data
@@ -36,7 +39,6 @@ type restorer struct {
 	head *Head
 	// records is the archive's database, and postgres is nil without DatabaseURL.
 	records, postgres *store.Store
-	volumes           []string
 	// undo runs last to first if the restore fails.
 	undo []func() error
 }
@@ -50,7 +52,6 @@ func (t Target) Restore(ctx context.Context, archive io.Reader) (summary string,
 	}
 	defer r.dir.Close()
 	r.undo = append(r.undo, r.dir.Abandon)
-	r.VolumeDir = cmp.Or(r.VolumeDir, r.path(volumesDir))
 
 	contents, err := r.fill(ctx, archive)
 	if err != nil {
@@ -65,7 +66,9 @@ func (t Target) Restore(ctx context.Context, archive io.Reader) (summary string,
 func (r *restorer) path(name string) string { return filepath.Join(string(r.dir.Dir), name) }
 
 // staging lies on the volumes' own disk, so that they are moved and not copied.
-func (r *restorer) staging() string { return filepath.Join(r.VolumeDir, ".restoring") }
+func (r *restorer) staging() string { return filepath.Join(r.volumeDir(), ".restoring") }
+
+func (r *restorer) volumeDir() string { return cmp.Or(r.VolumeDir, r.path(volumesDir)) }
 
 func (r *restorer) fill(ctx context.Context, archive io.Reader) (contents store.Contents, err error) {
 	storeDir, err := r.dir.Subdir(datadir.Store)
@@ -81,6 +84,11 @@ func (r *restorer) fill(ctx context.Context, archive io.Reader) (contents store.
 			return contents, err
 		}
 	}
+	if r.Bucket != nil {
+		if err := r.checkBucket(ctx); err != nil {
+			return contents, err
+		}
+	}
 	if err := r.unpack(ctx, archive); err != nil {
 		return contents, err
 	}
@@ -91,7 +99,7 @@ func (r *restorer) fill(ctx context.Context, archive io.Reader) (contents store.
 	if contents, err = r.records.Contents(ctx); err != nil {
 		return contents, err
 	}
-	for _, step := range []func(context.Context) error{r.checkBlobs, r.placeVolumes, r.keepKeys, r.moveRecords} {
+	for _, step := range []func(context.Context) error{r.checkBlobs, r.placeVolumes, r.uploadBlobs, r.keepKeys, r.moveRecords} {
 		if err := step(ctx); err != nil {
 			return contents, err
 		}
@@ -160,12 +168,22 @@ func checkState(blobs *blob.Store, key string) error {
 	return errors.Join(state.Verify(), imageErr, runtimeErr)
 }
 
-func (r *restorer) placeVolumes(ctx context.Context) (err error) {
-	if r.volumes, err = r.records.VolumeIDs(ctx); err != nil {
+func (r *restorer) placeVolumes(ctx context.Context) error {
+	ids, err := r.records.VolumeIDs(ctx)
+	if err != nil {
 		return err
 	}
-	for _, id := range r.volumes {
-		placed := filepath.Join(r.VolumeDir, filepath.Base(imageName(id)))
+	home := control.LocalNode
+	if r.Bucket != nil && len(ids) > 0 {
+		if r.VolumeDir == "" {
+			return errors.New("the backup has volumes: name the storage that the nodes will have with --volume-dir")
+		}
+		if home, err = volume.NameStore(r.VolumeDir); err != nil {
+			return err
+		}
+	}
+	for _, id := range ids {
+		placed := filepath.Join(r.volumeDir(), filepath.Base(imageName(id)))
 		// Unlike a rename, a link replaces nothing.
 		switch err := os.Link(filepath.Join(r.staging(), filepath.Base(placed)), placed); {
 		case errors.Is(err, os.ErrExist):
@@ -177,7 +195,7 @@ func (r *restorer) placeVolumes(ctx context.Context) (err error) {
 		}
 		r.undo = append(r.undo, func() error { return os.Remove(placed) })
 	}
-	return errors.Join(os.RemoveAll(r.staging()), syncDisk(r.VolumeDir), r.records.MoveVolumes(ctx, control.LocalNode))
+	return errors.Join(os.RemoveAll(r.staging()), syncDisk(r.volumeDir()), r.records.MoveVolumes(ctx, home))
 }
 
 func (r *restorer) keepKeys(context.Context) error {
@@ -196,6 +214,9 @@ func (r *restorer) finish() error {
 	var err error
 	if r.postgres != nil {
 		err = os.Remove(r.path(databaseEntry))
+	}
+	if r.Bucket != nil {
+		err = errors.Join(err, os.RemoveAll(r.path(blobsDir)))
 	}
 	return errors.Join(err, r.dir.Finish())
 }

@@ -199,9 +199,10 @@ func (b *Bucket) Stat(ctx context.Context, name string) (object Object, err erro
 	return object, err
 }
 
-// List gives the objects below a directory, by the rest of their names.
+// List gives the objects below a directory, by the rest of their names. The empty
+// directory is the top.
 func (b *Bucket) List(ctx context.Context, dir string) (map[string]Object, error) {
-	objects, prefix := map[string]Object{}, b.prefix+dir+"/"
+	objects, prefix := map[string]Object{}, b.prefix+strings.TrimPrefix(dir+"/", "/")
 	return objects, b.request(ctx, dir, func(ctx context.Context, w *watchdog) error {
 		for info := range b.client.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: prefix, Recursive: true}) {
 			if info.Err != nil {

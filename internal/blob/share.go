@@ -29,8 +29,11 @@ const (
 	wantedDir    = "wanted"
 )
 
-// runtimeFiles leaves out what an engine has cached about its host.
-var runtimeFiles = []string{"hutch-engine", "programs.erofs"}
+// InstallationObject ties a bucket to one database and one master key.
+const InstallationObject = "installation"
+
+// RuntimeFiles leaves out what an engine has cached about its host.
+var RuntimeFiles = []string{"hutch-engine", "programs.erofs"}
 
 func objectName(shelf Shelf, key string) string { return string(shelf) + "/" + key }
 
@@ -109,7 +112,7 @@ func (s *Store) ensure(ctx context.Context, shelf Shelf, key string) error {
 		if err == nil && shelf == Runtimes {
 			archive := s.scratchName()
 			defer os.Remove(archive)
-			path, err = archive, zipFiles(archive, path, runtimeFiles)
+			path, err = archive, zipFiles(archive, path, RuntimeFiles)
 		}
 		if err != nil {
 			return err

@@ -12,6 +12,7 @@ import (
 
 	"hutch/internal/blob"
 	"hutch/internal/engine"
+	"hutch/internal/volume"
 )
 
 const (
@@ -35,7 +36,7 @@ func (n *Node) useBucket() (err error) {
 	}
 	n.cpuLevel = n.cpuLevels.Names[0]
 	if n.config.VolumeDir != "" {
-		if n.volumeStore, err = nameVolumeStore(n.config.VolumeDir); err != nil {
+		if n.volumeStore, err = volume.NameStore(n.config.VolumeDir); err != nil {
 			return fmt.Errorf("naming the volumes' storage: %w", err)
 		}
 	}

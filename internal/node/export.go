@@ -57,6 +57,9 @@ func (n *Node) DescribeBlob(ctx context.Context, req *nodev1.Blob) (*nodev1.Desc
 		if err != nil || entry.IsDir() {
 			return err
 		}
+		if blob.Shelf(req.GetShelf()) == blob.Runtimes && !slices.Contains(blob.RuntimeFiles, entry.Name()) {
+			return nil
+		}
 		info, err := entry.Info()
 		if err != nil {
 			return err

@@ -2,12 +2,7 @@ package node
 
 import (
 	"cmp"
-	"crypto/rand"
-	"errors"
-	"io/fs"
-	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"connectrpc.com/connect"
@@ -28,31 +23,6 @@ func (n *Node) openVolumes() (err error) {
 		ReserveBytes: n.config.DiskReserve,
 	})
 	return err
-}
-
-// nameVolumeStore gives a name that is the same on all nodes that see the directory.
-func nameVolumeStore(dir string) (string, error) {
-	path := filepath.Join(dir, "store-id")
-	if name, err := os.ReadFile(path); !errors.Is(err, fs.ErrNotExist) {
-		return strings.TrimSpace(string(name)), err
-	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return "", err
-	}
-	draft, err := os.CreateTemp(dir, "store-id")
-	if err != nil {
-		return "", err
-	}
-	defer os.Remove(draft.Name())
-	_, err = draft.WriteString("store-" + strings.ToLower(rand.Text()) + "\n")
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
-		return "", err
-	}
-	// Unlike a rename, a link lets the first of several nodes win.
-	if err := os.Link(draft.Name(), path); err != nil && !errors.Is(err, fs.ErrExist) {
-		return "", err
-	}
-	return nameVolumeStore(dir)
 }
 
 // Volumes gives the node's side of spec/volume.proto.
