@@ -38,8 +38,10 @@ func weed(ctx context.Context, args ...string) *exec.Cmd {
 	if err != nil {
 		program = harness.Path(".cache", "tools", "weed")
 	}
-	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	// Its parts meet at fixed paths in /tmp, which any other SeaweedFS on this machine has too.
+	const inOwnTmp = `program=$(realpath "$0") && mount --bind . /tmp && cd /tmp && exec "$program" "$@"`
+	cmd := exec.CommandContext(ctx, "sh", append([]string{"-c", inOwnTmp, program}, args...)...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS, Pdeathsig: syscall.SIGKILL}
 	return cmd
 }
 
