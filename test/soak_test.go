@@ -35,7 +35,8 @@ func soakOneMachine(t *testing.T, config soak.Config) {
 func wantNothingStored(t *testing.T, s *harness.Server, poolSize int) {
 	t.Helper()
 	harness.Eventually(t, func() error {
-		for dir, allowed := range map[string]int{"blobs/states": 0, "blobs/tmp": 0, "blobs/primed": 1, "logs": 0, "guests": poolSize} {
+		// Beside its pool the node keeps as many blank guests.
+		for dir, allowed := range map[string]int{"blobs/states": 0, "blobs/tmp": 0, "blobs/primed": 1, "logs": 0, "guests": 2 * poolSize} {
 			entries, err := os.ReadDir(filepath.Join(s.DataDir, "node", dir))
 			if err != nil {
 				t.Fatal(err)
