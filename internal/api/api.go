@@ -14,6 +14,7 @@ import (
 	"hutch/internal/control"
 	"hutch/internal/gen/adminapi"
 	"hutch/internal/gen/sandboxesapi"
+	"hutch/internal/secret"
 )
 
 // Config is what a Server needs.
@@ -41,6 +42,8 @@ type Server struct {
 	domain  string
 	maxBody int64
 	ready   func() error
+	// vault is set by ServeNetwork.
+	vault *secret.Vault
 }
 
 // New returns a Server for sandboxes, snapshots, volumes, teams and keys.

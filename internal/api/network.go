@@ -13,14 +13,14 @@ import (
 
 // ServeNetwork adds the routes of network settings, secrets and identity keys.
 func (s *Server) ServeNetwork(vault *secret.Vault, issuer *url.URL) {
-	networkapi.HandlerWithOptions(network{s, vault, issuer}, networkapi.StdHTTPServerOptions{
+	s.vault = vault
+	networkapi.HandlerWithOptions(network{s, issuer}, networkapi.StdHTTPServerOptions{
 		BaseRouter: s.teamRoutes("GET "+discoveryPath, "GET "+keysPath), ErrorHandlerFunc: badParameter,
 	})
 }
 
 type network struct {
 	*Server
-	vault  *secret.Vault
 	issuer *url.URL
 }
 
@@ -33,7 +33,7 @@ func (h network) UpdateNetwork(w http.ResponseWriter, r *http.Request, id string
 		AllowOut: body.AllowOut, DenyOut: body.DenyOut, DNSServers: body.DNSServers, Rules: body.Rules, EgressProxy: body.EgressProxy,
 	}, body.AllowInternetAccess)
 	if err == nil {
-		err = h.control.SetEgress(r.Context(), teamID(r), id, egress)
+		err = h.control.SetEgress(r.Context(), teamID(r), id, h.vault.SealEgress(teamID(r), egress))
 	}
 	writeOutcome(w, r, err)
 }

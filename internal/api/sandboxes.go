@@ -45,6 +45,7 @@ func (h sandboxes) create(w http.ResponseWriter, r *http.Request, timeout int64)
 		writeError(w, r, err)
 		return
 	}
+	settings.Network.Egress = h.vault.SealEgress(teamID(r), settings.Network.Egress)
 	created, err := h.control.Create(r.Context(), teamID(r), body.TemplateID, settings)
 	if err != nil {
 		writeError(w, r, err)
@@ -157,7 +158,9 @@ func (h sandboxes) detail(sb *sandbox.Sandbox) sandboxesapi.Sandbox {
 	reply.EnvdAccessToken = h.master.Token(auth.SandboxAccess, sb.ID)
 	reply.Domain = h.domain
 	reply.AllowInternetAccess = sb.Network.Egress.AllowInternet
-	reply.Network = describeNetwork(sb.Network)
+	// What does not decrypt is left out here, and reported to the requests that need it.
+	egress, _ := h.vault.OpenEgress(sb.TeamID, sb.Network.Egress)
+	reply.Network = describeNetwork(sandbox.Network{Ingress: sb.Network.Ingress, Egress: egress})
 	reply.Lifecycle = &sandboxesapi.Lifecycle{OnTimeout: sandboxesapi.OnTimeoutKill, AutoResume: sb.Lifecycle.AutoResume}
 	if sb.Lifecycle.AutoPause {
 		reply.Lifecycle.OnTimeout = sandboxesapi.OnTimeoutPause

@@ -29,11 +29,14 @@ type Policies struct {
 }
 
 // For is a Config.Policy. The result holds all that a node needs, secrets included.
-func (p Policies) For(ctx context.Context, sb *sandbox.Sandbox) (*nodev1.Policy, error) {
+func (p Policies) For(ctx context.Context, stored *sandbox.Sandbox) (*nodev1.Policy, error) {
+	// With another master key the sandbox still resumes, and only what was sealed fails.
+	egress, damage := p.Vault.OpenEgress(stored.TeamID, stored.Network.Egress)
+	sb := new(*stored)
+	sb.Network.Egress = egress
 	if err := sb.ValidateNetwork(); err != nil {
 		return nil, err
 	}
-	egress := sb.Network.Egress
 	policy := &nodev1.Policy{DnsServers: egress.DNSServers, Proxy: socksProxy(egress.Proxy)}
 	for _, entry := range egress.Allow {
 		if prefix, ok := sandbox.ParseRange(entry); ok {
@@ -54,7 +57,7 @@ func (p Policies) For(ctx context.Context, sb *sandbox.Sandbox) (*nodev1.Policy,
 	} else if policy.DnsServers == nil {
 		policy.DnsServers = []string{defaultDNSServer}
 	}
-	return policy, p.addRules(ctx, sb, policy)
+	return policy, p.addRules(ctx, sb, policy, damage)
 }
 
 func socksProxy(proxy *sandbox.Proxy) *nodev1.SocksProxy {
@@ -68,11 +71,14 @@ func socksProxy(proxy *sandbox.Proxy) *nodev1.SocksProxy {
 	return socks
 }
 
-func (p Policies) addRules(ctx context.Context, sb *sandbox.Sandbox, policy *nodev1.Policy) error {
+func (p Policies) addRules(ctx context.Context, sb *sandbox.Sandbox, policy *nodev1.Policy, damage error) error {
 	policy.Rules = map[string]*nodev1.HeaderRule{}
 	for domain, rules := range sb.Network.Egress.Rules {
 		// An empty rule is kept, because it shields its domain from a wider one.
 		compiled := new(nodev1.HeaderRule)
+		if damage != nil {
+			compiled.Fault = damage.Error()
+		}
 		for _, rule := range rules {
 			var err error
 			compiled.Headers, err = p.headers(ctx, sb, rule)

@@ -27,6 +27,8 @@ type Egress struct {
 	// Rules are keyed by domain or wildcard.
 	Rules map[string][]Rule `json:"rules,omitempty"`
 	Proxy *Proxy            `json:"proxy,omitempty"`
+	// Sealed, if set, holds the rules' headers and the proxy's password, encrypted.
+	Sealed []byte `json:"sealed,omitempty"`
 }
 
 // Rule sets headers on outbound HTTPS requests. Values may hold placeholders.

@@ -100,16 +100,22 @@ func (v *Vault) Reveal(ctx context.Context, team, idOrName string) (string, erro
 	if err != nil {
 		return "", err
 	}
-	if len(sealed) > 0 && sealed[0] == sealedFormat {
-		if value, err := v.aead.Open(nil, nil, sealed[1:], owner(team, id)); err == nil {
-			return string(value), nil
-		}
+	if value, ok := v.open(team, id, sealed); ok {
+		return string(value), nil
 	}
 	return "", sandbox.Errorf(sandbox.ErrDamaged, "secret %q does not decrypt with this server's master key: set it again", idOrName)
 }
 
 func (v *Vault) seal(team, id, value string) []byte {
 	return v.aead.Seal([]byte{sealedFormat}, nil, []byte(value), owner(team, id))
+}
+
+func (v *Vault) open(team, id string, sealed []byte) ([]byte, bool) {
+	if len(sealed) == 0 || sealed[0] != sealedFormat {
+		return nil, false
+	}
+	value, err := v.aead.Open(nil, nil, sealed[1:], owner(team, id))
+	return value, err == nil
 }
 
 func owner(team, id string) []byte { return []byte(team + "\x00" + id) }
