@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -17,6 +18,9 @@ import (
 
 // Base is the template of a create, or a build, that names none.
 const Base = "base"
+
+// installWait is less than the 60 s for which the SDKs wait for a create.
+const installWait = 50 * time.Second
 
 // A builtin is a template that every team has. It is made on first use, and
 // made again when its description changes.
@@ -83,6 +87,20 @@ func (s *Service) provide(ctx context.Context, ref sandbox.Ref) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
+}
+
+// provideForCreate is provide for a client that would time out, with no word of
+// the cause, long before a template's packages are in.
+func (s *Service) provideForCreate(ctx context.Context, ref sandbox.Ref) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer time.AfterFunc(installWait, func() {
+		if _, slow := s.installing.Load(ref.Name); slow {
+			cancel(sandbox.Errorf(sandbox.ErrUnavailable,
+				"the built-in template %q is being made for its first use, which takes some minutes: try again then", ref.Name))
+		}
+	}).Stop()
+	return s.provide(ctx, ref)
 }
 
 // resolve is Store.Resolve with built-in templates made on demand.
@@ -160,6 +178,8 @@ func (s *Service) makeBuiltin(t builtin) error {
 }
 
 func (b *builder) buildBuiltin(ctx context.Context, t builtin) error {
+	b.installing.Store(t.name, true)
+	defer b.installing.Delete(t.name)
 	recipe := t.recipe()
 	if b.DebianImage == "" {
 		images, err := b.anyImages()
@@ -169,6 +189,7 @@ func (b *builder) buildBuiltin(ctx context.Context, t builtin) error {
 		if err := b.makeImage(ctx, images, &nodev1.MakeImageRequest{Source: &nodev1.MakeImageRequest_Recipe{Recipe: recipe}}); err != nil {
 			return err
 		}
+		b.installing.Delete(t.name)
 		return b.finalize(ctx, b.stage.Source)
 	}
 	if err := b.fromImage(ctx, &nodev1.RegistryImage{Reference: b.DebianImage}); err != nil {
@@ -185,5 +206,6 @@ func (b *builder) buildBuiltin(ctx context.Context, t builtin) error {
 	if err := b.run(ctx, "its recipe in "+b.DebianImage, script, "root"); err != nil {
 		return err
 	}
+	b.installing.Delete(t.name)
 	return b.finalize(ctx, first)
 }

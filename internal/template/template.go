@@ -72,6 +72,8 @@ type Service struct {
 	uploads      uploads
 	turns        chan struct{}
 	making       singleflight.Group
+	// installing has the names of the built-in templates that wait for their packages.
+	installing sync.Map
 
 	ctx  context.Context
 	stop context.CancelCauseFunc
@@ -98,7 +100,7 @@ func Open(ctx context.Context, config Config) (*Service, error) {
 	if err := s.failUnfinished(ctx); err != nil {
 		return nil, err
 	}
-	s.Control.OnMissingTemplate(s.provide)
+	s.Control.OnMissingTemplate(s.provideForCreate)
 	if config.Bucket != nil {
 		s.uploads = uploadsInBucket{config.Bucket, config.UploadDir}
 		s.work.Go(s.watchOthers)
