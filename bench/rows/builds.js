@@ -34,6 +34,15 @@ function row(name, versions, target) {
   }
 }
 
+function timeCreate(b, template) {
+  const create = async () => {
+    const sandbox = await Sandbox.create(template)
+    await sandbox.commands.run('echo hi')
+    return sandbox
+  }
+  return b.time(40, create, { before: () => sleep(250), after: (sandbox) => sandbox.kill() })
+}
+
 export default [
   row('cold: 4 steps, 200 files and a start command', () => [randomUUID(), 1]),
   row('the last step changed', () => [1, randomUUID()]),
@@ -46,12 +55,8 @@ export default [
     name: "create from it to the first command's result",
     async run(b) {
       await (await webApp(b))(1, 1)
-      const create = async () => {
-        const sandbox = await Sandbox.create('bench-app')
-        await sandbox.commands.run('echo hi')
-        return sandbox
-      }
-      return b.time(20, create, { before: () => sleep(250), after: (sandbox) => sandbox.kill() })
+      return timeCreate(b, 'bench-app')
     },
   },
+  { name: 'the same from base, for comparison', run: (b) => timeCreate(b, 'base') },
 ]
