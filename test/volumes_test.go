@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"hutch/test/harness"
 )
 
@@ -54,4 +56,25 @@ func TestVolumeOverRestarts(t *testing.T) {
 	if left, err := os.ReadDir(filepath.Join(dir, "node", "volumes")); err != nil || len(left) > 0 {
 		t.Errorf("a deleted volume left %v, %v", left, err)
 	}
+}
+
+func TestVolumeOnANearlyFullDisk(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	if err := unix.Mount("small", dir, "tmpfs", 0, "size=96m"); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = unix.Unmount(dir, unix.MNT_DETACH) })
+	server := harness.Start(t, harness.Options{Args: []string{"--volume-dir", dir, "--disk-reserve-mib=32", "--pool-size=1"}})
+	server.API(t, http.MethodPost, "/volumes", harness.Object{"name": "big"}).Want(http.StatusCreated)
+	box := server.Create(t, harness.Object{"volumeMounts": []harness.Object{{"name": "big", "path": "/data"}}})
+	if filled := box.Exec(t, "dd if=/dev/zero of=/data/fill bs=1M count=128"); !strings.Contains(filled.Stderr, "No space left") {
+		t.Errorf("writing more than the host has: %+v", filled)
+	}
+	box.Run(t, "sync /data/fill && test $(stat -c %s /data/fill) -gt 30000000")
+
+	// Room that a delete frees comes back, under the next process too.
+	server.Kill(t)
+	server.Start(t)
+	box.Run(t, "rm /data/fill && timeout 120 sh -c 'until dd if=/dev/zero of=/data/again bs=1M count=16 conv=fsync; do sleep 1; done'")
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"time"
 
 	"connectrpc.com/connect"
@@ -124,17 +123,6 @@ func thaw(mount string) {
 	if root, err := os.Open(mount); err == nil {
 		_ = unix.IoctlSetInt(int(root.Fd()), thawRequest, 0)
 		root.Close()
-	}
-}
-
-// thawShelves frees the guests of a process that died while it made a copy.
-func thawShelves(dir string) {
-	guests, _ := os.ReadDir(dir)
-	for _, guest := range guests {
-		volumes, _ := os.ReadDir(filepath.Join(dir, guest.Name()))
-		for _, volume := range volumes {
-			thaw(filepath.Join(dir, guest.Name(), volume.Name()))
-		}
 	}
 }
 

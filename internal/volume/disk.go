@@ -53,6 +53,7 @@ func (s *Store) acquire(id string) (*disk, error) {
 	s.mu.Unlock()
 
 	if err = d.mount(); err == nil {
+		s.fit(id, fdPath(d.mounted))
 		return d, nil
 	}
 	d.retire()
@@ -83,7 +84,9 @@ func (d *disk) open(image string) (err error) {
 	}
 	leftByCrash, err := fs.ReadDir(d.scratch.FS(), ".")
 	for _, entry := range leftByCrash {
-		_ = d.scratch.Remove(entry.Name()) // A guest may have been quicker.
+		if entry.Name() != fillerName {
+			_ = d.scratch.Remove(entry.Name()) // A guest may have been quicker.
+		}
 	}
 	return err
 }

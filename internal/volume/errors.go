@@ -43,7 +43,7 @@ var pathErrors = map[syscall.Errno]struct {
 	syscall.EINVAL:       {connect.CodeInvalidArgument, "is not a valid path"},
 	syscall.EXDEV:        {connect.CodeInvalidArgument, "leads out of the volume"},
 	syscall.ENOTEMPTY:    {connect.CodeAborted, "is being written to"},
-	syscall.ENOSPC:       {connect.CodeResourceExhausted, "does not fit: the volume is full"},
+	syscall.ENOSPC:       {connect.CodeResourceExhausted, "does not fit: the volume is full, or the host's disk is"},
 }
 
 // pathError gives a code to an error from inside a volume, and names no path of the host.

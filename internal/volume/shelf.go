@@ -57,7 +57,19 @@ func (s *Store) Attach(guest, id string) error {
 		return err
 	}
 	defer mount.Close()
+	s.shelved.Store(place, true)
 	return unix.MoveMount(int(mount.Fd()), "", unix.AT_FDCWD, place, unix.MOVE_MOUNT_F_EMPTY_PATH)
+}
+
+// adoptShelves takes over from an earlier process, which may have died while it made a copy.
+func (s *Store) adoptShelves() {
+	guests, _ := os.ReadDir(s.config.MountDir)
+	for _, guest := range guests {
+		for _, place := range s.attached(guest.Name()) {
+			thaw(place)
+			s.shelved.Store(place, true)
+		}
+	}
 }
 
 // attached gives the paths of the volumes on a guest's shelf.
@@ -91,6 +103,7 @@ func (s *Store) Sync(guest string) error {
 // RemoveShelf takes away a guest's shelf, and leaves the volumes whole.
 func (s *Store) RemoveShelf(guest string) error {
 	for _, path := range s.attached(guest) {
+		s.shelved.Delete(path)
 		if err := unmount(path); err != nil {
 			return err
 		}

@@ -21,7 +21,9 @@ import (
 	"path/filepath"
 	"regexp"
 	"sync"
+	"sync/atomic"
 
+	"golang.org/x/sync/singleflight"
 	"golang.org/x/sys/unix"
 
 	"hutch/internal/gen/nodev1"
@@ -49,7 +51,7 @@ type Config struct {
 	MountDir string
 	// SizeBytes is the size of a new volume.
 	SizeBytes int64
-	// ReserveBytes of Dir's disk are not for new volumes or uploads.
+	// ReserveBytes of Dir's disk are not for volumes.
 	ReserveBytes int64
 }
 
@@ -62,6 +64,15 @@ type Store struct {
 	uploads map[string]*upload
 	// copies holds each imageCopy by its id.
 	copies sync.Map
+
+	// shelved has the path of each mount on a shelf, and following the id of each
+	// volume that followHost is fitting.
+	shelved, following sync.Map
+	fitting            singleflight.Group
+	// owed is the sum of usage.owed over the volumes on shelves.
+	owed       atomic.Int64
+	stop       context.CancelFunc
+	background sync.WaitGroup
 }
 
 var _ nodev1.VolumeServiceClient = (*Store)(nil)
@@ -74,8 +85,14 @@ func Open(config Config) (*Store, error) {
 	if err := mountShelves(config.MountDir); err != nil {
 		return nil, fmt.Errorf("mounting %s: %w", config.MountDir, err)
 	}
-	thawShelves(config.MountDir)
-	return &Store{config: config, disks: map[string]*disk{}, uploads: map[string]*upload{}}, syncPath(filepath.Dir(config.Dir))
+	if err := syncPath(filepath.Dir(config.Dir)); err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	s := &Store{config: config, disks: map[string]*disk{}, uploads: map[string]*upload{}, stop: stop}
+	s.adoptShelves()
+	s.background.Go(func() { s.followHost(ctx) })
+	return s, nil
 }
 
 // CheckHost says what to do if this machine cannot keep volumes. It mounts
@@ -96,6 +113,8 @@ func CheckHost(scratch string) error {
 
 // Close lets go of every volume. With keepShelves, guests keep theirs.
 func (s *Store) Close(keepShelves bool) error {
+	s.stop()
+	s.background.Wait()
 	s.abortUploads()
 	s.closeDisks()
 	if keepShelves {
@@ -185,14 +204,18 @@ func (s *Store) DeleteVolume(_ context.Context, req *nodev1.DeleteVolumeRequest)
 
 // checkHostRoom keeps an image from meeting a full disk, where it would lose writes.
 func (s *Store) checkHostRoom(need int64) error {
-	var space unix.Statfs_t
-	if err := unix.Statfs(s.config.Dir, &space); err != nil {
-		return err
-	}
-	if int64(space.Bavail)*space.Bsize-s.config.ReserveBytes < need {
+	room, err := s.hostRoom()
+	if err == nil && room < need {
 		return errHostFull
 	}
-	return nil
+	return err
+}
+
+// hostRoom is negative once the disk is into its reserve.
+func (s *Store) hostRoom() (int64, error) {
+	var space unix.Statfs_t
+	err := unix.Statfs(s.config.Dir, &space)
+	return int64(space.Bavail)*space.Bsize - s.config.ReserveBytes, err
 }
 
 func syncPath(path string) error {

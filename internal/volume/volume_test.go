@@ -32,7 +32,13 @@ func wantCode(t *testing.T, err error, code connect.Code) {
 // open gives a store in which the volume testID exists.
 func open(t *testing.T, dir string) *Store {
 	t.Helper()
-	s, err := Open(Config{Dir: dir, MountDir: filepath.Join(t.TempDir(), "shelves"), SizeBytes: 32 << 20})
+	return openWith(t, Config{Dir: dir, SizeBytes: 32 << 20})
+}
+
+func openWith(t *testing.T, config Config) *Store {
+	t.Helper()
+	config.MountDir = filepath.Join(t.TempDir(), "shelves")
+	s, err := Open(config)
 	check(t, err)
 	t.Cleanup(func() { check(t, s.Close(false)) })
 	_, err = s.CreateVolume(t.Context(), &nodev1.CreateVolumeRequest{VolumeId: testID})
@@ -155,11 +161,18 @@ func TestAVolumeThatAnotherNodeHasIsNotMounted(t *testing.T) {
 	wantContent(t, s, "/file", "kept")
 }
 
-func TestAVolumeOutlivesAFullHostDisk(t *testing.T) {
+func smallDisk(t *testing.T, size string) string {
+	t.Helper()
 	dir := t.TempDir()
-	check(t, unix.Mount("small", dir, "tmpfs", 0, "size=8m"))
+	check(t, unix.Mount("small", dir, "tmpfs", 0, "size="+size))
 	t.Cleanup(func() { check(t, unix.Unmount(dir, unix.MNT_DETACH)) })
-	s := open(t, dir)
+	return dir
+}
+
+func TestAVolumeOutlivesAFullHostDisk(t *testing.T) {
+	// The volume counts on room that is not there, as when another program takes it all at once.
+	dir := smallDisk(t, "8m")
+	s := openWith(t, Config{Dir: dir, SizeBytes: 32 << 20, ReserveBytes: -1 << 30})
 	write(t, s, "/synced", "kept")
 	files := asGuest(t, s)
 	if errors.Join(os.WriteFile(files+"/big", make([]byte, 16<<20), 0o600), s.Sync("guest")) == nil {
