@@ -10,6 +10,7 @@ const { Worker } = require("node:worker_threads");
 
 const { installLoaders, toScript } = require("./modules.cjs");
 const { reseed } = require("./random.cjs");
+const { followCertificates } = require("./trust.cjs");
 
 /**
  * @typedef {object} Cell
@@ -139,6 +140,7 @@ process.on("SIGINT", () => {});
 process.on("uncaughtException", (error) => console.error("Uncaught", error));
 session.connect();
 installLoaders();
+followCertificates();
 
 new Worker(path.join(__dirname, "listener.cjs"), { workerData: runningID, execArgv: [] })
   .on("message", (/** @type {Cell | {interrupt: string}} */ request) => {
