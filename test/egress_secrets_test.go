@@ -36,6 +36,7 @@ func (s onlineServer) testSecrets(t *testing.T) {
 	// A pause puts all of the guest's memory and files in the data directory.
 	s.API(t, http.MethodPost, "/sandboxes/"+box.ID+"/pause", nil).Want(http.StatusNoContent)
 	wantNowhereIn(t, s.DataDir, value)
+	wantNowhereIn(t, s.DataDir, "Bearer ${e2b.secrets.API-key}") // A rule's own text may be a key too.
 	if strings.Contains(s.Log()+string(s.API(t, http.MethodGet, "/sandboxes/"+box.ID, nil).Body), value) {
 		t.Error("the log or the sandbox's details hold the secret")
 	}
