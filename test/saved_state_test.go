@@ -117,6 +117,22 @@ func TestFullHostDiskLeavesTheSandboxRunning(t *testing.T) {
 	wantText(t, box.Run(t, "md5sum </dev/shm/kept"), strings.TrimSpace(sum))
 }
 
+func TestSaveThatMissesAFileLeavesTheSandboxRunning(t *testing.T) {
+	t.Parallel()
+	s := harness.Start(t, harness.Options{Args: []string{"--pool-size=0"}})
+	box := s.Create(t, nil)
+	isWell := startWork(t, box)
+	scratch := filepath.Join(s.DataDir, "node", "blobs", "tmp")
+	noError(t, os.RemoveAll(scratch))
+	pauseBox(t, box).WantError(http.StatusServiceUnavailable, "goes on running")
+	isWell()
+
+	noError(t, os.Mkdir(scratch, 0o700))
+	pauseBox(t, box).Want(http.StatusNoContent)
+	connectBox(t, box).Want(http.StatusCreated)
+	isWell()
+}
+
 func TestSandboxesOutliveAnUpgrade(t *testing.T) {
 	t.Parallel()
 	const build = "uname -r; md5sum </.hutch/hutch-agent"

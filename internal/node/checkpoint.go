@@ -32,7 +32,9 @@ func (n *Node) Checkpoint(_ context.Context, req *nodev1.CheckpointRequest) (*no
 		if missing != nil {
 			return nil, missing
 		}
-		state, err = n.checkpoint(r, req)
+		if state, err = n.checkpoint(r, req); err != nil {
+			return nil, r.explainFailedSave(req.GetRun(), err)
+		}
 	}
 	if err != nil {
 		return nil, coded(err)
@@ -65,13 +67,25 @@ func (n *Node) checkpoint(r *run, req *nodev1.CheckpointRequest) (*blob.State, e
 	if err == nil {
 		return state, nil
 	}
-	if r.ended.Err() != nil || r.guest.exited() {
-		return nil, errGone(req.GetRun())
-	}
 	if n.config.Bucket != nil {
 		r.failedSave.state, r.failedSave.err = req.GetState(), err
 	}
+	if r.ended.Err() != nil || r.guest.exited() {
+		return nil, err
+	}
 	return nil, errors.Join(err, r.thaw())
+}
+
+// explainFailedSave gives not_found only if the run is gone. Control ends a sandbox
+// on that code, which a file that the save missed would otherwise get too.
+func (r *run) explainFailedSave(call *nodev1.Run, err error) error {
+	switch {
+	case r.ended.Err() != nil || r.guest.exited():
+		return errGone(call)
+	case connect.CodeOf(coded(err)) == connect.CodeNotFound:
+		return failure(connect.CodeInternal, "%s", err.Error())
+	}
+	return coded(err)
 }
 
 // save stores a guest's state durably.
