@@ -128,3 +128,24 @@ func TestShortHostRefusesAndPausesButKillsNothing(t *testing.T) {
 	s.Start(t)
 	wantWithin(t, second.Run(t, "cat held; ps -o comm= $(<pid)"), "python")
 }
+
+// A copy answers before its memory has loaded, and that memory must count all the same.
+func TestForkTakesNoMoreMemoryThanTheHostHas(t *testing.T) {
+	t.Parallel()
+	s := harness.Start(t, harness.Options{MemoryMiB: 3072, Args: []string{"--memory-reserve-mib=1000", "--pool-size=0"}})
+	box := s.Create(t, nil)
+	box.Run(t, "yes | head -c 250M >/dev/shm/kept")
+	var forks []struct{ Sandbox, Error harness.Object }
+	s.API(t, "POST", "/sandboxes/"+box.ID+"/fork", harness.Object{"timeout": 600, "count": 20}).Want(http.StatusCreated).JSON(&forks)
+	started := 0
+	for _, fork := range forks {
+		if fork.Sandbox != nil {
+			started++
+		} else {
+			wantWithin(t, fmt.Sprint(fork.Error), "too little memory")
+		}
+	}
+	if started < 1 || started > 7 {
+		t.Errorf("%d copies of 250 MiB started, with about 1,800 MiB to spare", started)
+	}
+}

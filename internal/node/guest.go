@@ -100,7 +100,11 @@ func (n *Node) launch(ctx context.Context, from origin, volumes []*nodev1.Volume
 	if err := g.Start(ctx, plan); err != nil {
 		return nil, err
 	}
-	return g, g.awaitAgent(ctx)
+	if err := g.awaitAgent(ctx); err != nil {
+		return nil, err
+	}
+	n.holdWhileLoading(g, from)
+	return g, nil
 }
 
 // plan finds the blobs of an origin, and checks the state among them.

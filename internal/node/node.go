@@ -79,8 +79,13 @@ type Node struct {
 	pools pools
 	// priming has each primed state made once.
 	priming singleflight.Group
+	// admitting keeps starts that come together from all refusing one another. It
+	// is taken before the pool's lock.
+	admitting sync.Mutex
 	// starting is the memory that guests being launched are about to take.
 	starting atomic.Int64
+	// loading is what those that have started are yet to load.
+	loading atomic.Int64
 	// asked is when control last asked for the status.
 	asked atomic.Pointer[time.Time]
 

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"hutch/internal/blob"
 	"hutch/internal/gen/nodev1"
 )
 
@@ -92,7 +93,7 @@ func (n *Node) Warm(ctx context.Context, req *nodev1.WarmRequest) (*nodev1.WarmR
 // takeShared gives a guest from the source's pool, or restores one.
 func (n *Node) takeShared(ctx context.Context, source *nodev1.Source) (*guest, error) {
 	defer n.pools.wakeFiller()
-	if err := n.checkRoom(0); err != nil {
+	if err := n.makeRoom(); err != nil {
 		return nil, err
 	}
 	n.pools.mu.Lock()
@@ -131,8 +132,10 @@ func (n *Node) fillPools() {
 			return
 		}
 		failed := map[*pool]bool{}
-		// A pool gets only the memory that a create would leave spare.
-		for p := n.shortestPool(failed); p != nil && n.checkRoom(n.config.MemoryReserve) == nil; p = n.shortestPool(failed) {
+		for p := n.shortestPool(failed); p != nil; p = n.shortestPool(failed) {
+			if failed[p] = !n.canSpareGuest(p.source); failed[p] {
+				continue
+			}
 			g, err := n.launchShared(n.alive, p.source)
 			if n.alive.Err() == nil && err != nil {
 				slog.Warn("a pool could not be filled", "error", err)
@@ -144,6 +147,16 @@ func (n *Node) fillPools() {
 		}
 		n.fillBlanks()
 	}
+}
+
+// canSpareGuest gives a pool only the memory that a create would leave spare. The
+// guest's own counts, or its launch would empty the pools to make room, over and over.
+func (n *Node) canSpareGuest(source *nodev1.Source) bool {
+	var from origin
+	if state, err := n.blobs.State(blob.States, source.GetState()); err == nil {
+		from = origin{state: state, memory: state.Memory && !source.GetReboot()}
+	}
+	return n.checkRoom(n.config.MemoryReserve+from.need()) == nil
 }
 
 // shortestPool trims the pools that demand has left, and picks one to add to.

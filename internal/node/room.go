@@ -12,6 +12,10 @@ const (
 	guestOverhead = 32 << 20
 	// pressureInterval is how often free memory is looked at.
 	pressureInterval = 250 * time.Millisecond
+	// loadingInterval is how often a guest that is loading its pages is looked at.
+	loadingInterval = 20 * time.Millisecond
+	// loadingStall ends the wait for the rest, which were zeros or have been freed.
+	loadingStall = 3 * time.Second
 	// pauseRetry is how long a pause that the node asked for is waited for.
 	pauseRetry = 30 * time.Second
 )
@@ -19,29 +23,71 @@ const (
 // admit makes sure that there is room for a guest. Until done is called, its
 // memory counts as taken, so that a burst of starts cannot overfill the host.
 func (n *Node) admit(from origin) (done func(), err error) {
-	need := int64(guestOverhead)
-	if from.memory {
-		need += from.state.MemoryBytes
-	}
+	n.admitting.Lock()
+	defer n.admitting.Unlock()
+	need := from.need()
 	n.starting.Add(need)
 	done = func() { n.starting.Add(-need) }
-	err = n.checkRoom(0)
-	if err != nil && n.emptyPools() {
-		// The host takes a moment to get a killed guest's memory back.
-		time.Sleep(pressureInterval)
-		err = n.checkRoom(0)
-	}
-	if err != nil {
+	if err := n.makeRoom(); err != nil {
 		done()
 		return nil, err
 	}
 	return done, nil
 }
 
+// holdWhileLoading goes on counting the memory that a restored guest has yet to
+// take. It answers long before its pages are in, so a fork would overfill the host.
+func (n *Node) holdWhileLoading(g *guest, from origin) {
+	if from.need() < 2*guestOverhead {
+		return
+	}
+	missing := func() int64 { return max(0, from.state.MemoryBytes-g.Usage().MemoryBytes) }
+	held := missing()
+	n.loading.Add(held)
+	n.work.Go(func() {
+		defer func() { n.loading.Add(-held) }()
+		for grew := time.Now(); held > guestOverhead && time.Since(grew) < loadingStall; {
+			select {
+			case <-time.After(loadingInterval):
+			case <-g.Done():
+				return
+			case <-n.alive.Done():
+				return
+			}
+			if now := missing(); now < held {
+				n.loading.Add(now - held)
+				held, grew = now, time.Now()
+			}
+		}
+	})
+}
+
+// promised is the memory that guests are about to take.
+func (n *Node) promised() int64 { return n.starting.Load() + n.loading.Load() }
+
+// need is about the memory that a guest takes as it starts.
+func (from origin) need() int64 {
+	if from.memory {
+		return guestOverhead + from.state.MemoryBytes
+	}
+	return guestOverhead
+}
+
+// makeRoom gives up the pools before it refuses.
+func (n *Node) makeRoom() error {
+	err := n.checkRoom(0)
+	if err != nil && n.emptyPools() {
+		// The host takes a moment to get a killed guest's memory back.
+		time.Sleep(pressureInterval)
+		err = n.checkRoom(0)
+	}
+	return err
+}
+
 // checkRoom refuses if the host is into its reserves, or has less than spare
 // bytes of memory beyond them.
 func (n *Node) checkRoom(spare int64) error {
-	free, starting := n.engine.FreeMemory(), n.starting.Load()
+	free, starting := n.engine.FreeMemory(), n.promised()
 	if free-starting < n.config.MemoryReserve+spare {
 		return failure(connect.CodeResourceExhausted,
 			"the host has too little memory: %d MiB is free, sandboxes that are starting need %d MiB, and the reserve is %d MiB",
