@@ -90,6 +90,9 @@ func keepJoining(ctx context.Context, n *node.Node, probes *probes, join func() 
 				warmed = warm
 				probes.ready.Store(true)
 				slog.Info("the node is ready")
+			} else if node.IsNoRoom(err) {
+				// A full node serves what it has, and must not hold up an upgrade.
+				probes.ready.Store(true)
 			}
 		}
 		wait := joinInterval
@@ -98,7 +101,7 @@ func keepJoining(ctx context.Context, n *node.Node, probes *probes, join func() 
 		}
 		if err != nil && err.Error() != lastProblem && ctx.Err() == nil {
 			lastProblem = err.Error()
-			slog.Warn("the node cannot join yet, and keeps trying", "reason", err)
+			slog.Warn("the node has not joined or has no template ready, and keeps trying", "reason", err)
 		}
 		if !sleep(ctx, wait) {
 			return

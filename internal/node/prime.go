@@ -44,7 +44,7 @@ func (n *Node) launchShared(ctx context.Context, source *nodev1.Source) (*guest,
 		if err == nil {
 			g, err = n.launch(ctx, origin{Base: state.Base, state: state, memory: true}, nil)
 		}
-		if err == nil || retried || ctx.Err() != nil || isNoRoom(err) {
+		if err == nil || retried || ctx.Err() != nil || IsNoRoom(err) {
 			return g, err
 		}
 		// It may be damaged, or from a processor with other features.

@@ -101,7 +101,8 @@ func (n *Node) checkRoom(spare int64) error {
 	return err
 }
 
-func isNoRoom(err error) bool { return connect.CodeOf(coded(err)) == connect.CodeResourceExhausted }
+// IsNoRoom reports whether a call failed because the host is full.
+func IsNoRoom(err error) bool { return connect.CodeOf(coded(err)) == connect.CodeResourceExhausted }
 
 // relievePressure acts when half of the memory reserve is gone: it gives up the
 // pools, and then asks for one sandbox at a time to be paused.

@@ -63,7 +63,7 @@ func TestClusterSoak(t *testing.T) {
 	length, err := time.ParseDuration(cmp.Or(os.Getenv("SOAK_TIME"), "10m"))
 	must(t, err)
 	startSeaweed(t)
-	r := startRig(t, rigOptions{nodeArgs: []string{"--pool-size=1"}, fetchTime: 10 * time.Minute})
+	r := startRig(t, rigOptions{nodeArgs: []string{"--pool-size=1", "--image-cache=" + smallBase(t)}})
 	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
 		if strings.HasSuffix(r.controls[0].URL, address) {
 			return r.controls[0].Dial(ctx, network, address)

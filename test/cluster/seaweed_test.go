@@ -68,8 +68,10 @@ func startSeaweed(t *testing.T) {
 	})
 	client, err := minio.New(services+":"+s3Port, &minio.Options{Creds: credentials.NewEnvAWS(), Region: "us-east-1", MaxRetries: 1})
 	must(t, err)
-	harness.Eventually(t, func() error { return client.MakeBucket(t.Context(), "hutch", minio.MakeBucketOptions{}) })
-	harness.Eventually(t, func() error { return openBucket(t, "probe").Write(t.Context(), "probe", []byte("x")) })
+	harness.Eventually(t, func() error {
+		_ = client.MakeBucket(t.Context(), "hutch", minio.MakeBucketOptions{}) // An earlier try may have made it.
+		return openBucket(t, "probe").Write(t.Context(), "probe", []byte("x"))
+	})
 }
 
 // setFull does to the bucket what SeaweedFS does to one that is past its quota.
