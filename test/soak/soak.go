@@ -36,7 +36,7 @@ type Config struct {
 	// Disrupt does something that must lose no sandbox, such as killing a server,
 	// and returns once that is mended. It is called on the test's goroutine.
 	Disrupt func(*rand.Rand)
-	// Calm is the mean time between two disruptions.
+	// Calm is the mean time between two disruptions, if every user gets a step done in it.
 	Calm time.Duration
 }
 
@@ -57,8 +57,14 @@ func Run(t *testing.T, config Config) {
 	for failed.Err() == nil && (time.Since(began) < config.Time || api.count(transitions) < config.Transitions || disruptions < config.Disruptions) {
 		select {
 		case <-time.After(time.Duration(random.Int64N(2 * int64(config.Calm)))):
-			config.Disrupt(random)
-			disruptions++
+			// On a slow machine, disruptions could otherwise keep a request from ever ending.
+			if !slices.ContainsFunc(users, func(u *user) bool { return u.setBack.Load() }) {
+				config.Disrupt(random)
+				disruptions++
+				for _, u := range users {
+					u.setBack.Store(true)
+				}
+			}
 		case <-failed.Done():
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"hutch/test/harness"
@@ -26,6 +27,8 @@ type user struct {
 	random    *rand.Rand
 	boxes     []*box
 	snapshots []*snapshot
+	// setBack means that it has finished no step since the last disruption.
+	setBack atomic.Bool
 }
 
 func (u *user) work(ctx context.Context, finish <-chan struct{}) error {
@@ -37,6 +40,7 @@ func (u *user) work(ctx context.Context, finish <-chan struct{}) error {
 			if err := u.step(ctx); err != nil {
 				return err
 			}
+			u.setBack.Store(false)
 		}
 	}
 }
