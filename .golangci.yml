@@ -107,6 +107,8 @@ linters:
             - "**/internal/image/**"
             - "**/internal/blob/**"
             - "**/internal/certs/**"
+            - "**/internal/cluster/**"
+            - "**/internal/datadir/**"
             - "**/internal/tunnel/**"
             - "**/internal/agent/**"
             - "**/internal/interpreter/**"
