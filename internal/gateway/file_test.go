@@ -45,7 +45,9 @@ func askScripted(t *testing.T, script http.HandlerFunc, method, path, media, bod
 	agent := &scriptedAgent{Server: httptest.NewServer(script), ctx: t.Context()}
 	defer agent.Close()
 	master := auth.NewMaster([32]byte{1})
-	request := httptest.NewRequest(method, "http://49983-box.localhost"+path, strings.NewReader(body))
+	request := httptest.NewRequest(method, path, strings.NewReader(body))
+	request.Header.Set("E2b-Sandbox-Id", "box")
+	request.Header.Set("E2b-Sandbox-Port", "49983")
 	request.Header.Set("Content-Type", media)
 	request.Header.Set("X-Access-Token", master.Token(auth.SandboxAccess, "box"))
 	reply := httptest.NewRecorder()

@@ -86,7 +86,8 @@ func (l *link) dial(ctx context.Context, port int) (net.Conn, error) {
 func (l *link) Do(r *http.Request) (*http.Response, error) {
 	reply, err := l.transport.RoundTrip(r)
 	// Connect reads a unary reply to its end, however far past the limit that is.
-	if err == nil && (reply.StatusCode >= http.StatusMultipleChoices || reply.Header.Get("Content-Type") == "application/proto") {
+	// The request says which calls are unary, because the agent may lie.
+	if err == nil && (reply.StatusCode >= http.StatusMultipleChoices || r.Header.Get("Content-Type") == "application/proto") {
 		reply.Body = http.MaxBytesReader(nil, reply.Body, maxAgentMessage)
 	}
 	return reply, err

@@ -25,6 +25,7 @@ const (
 var agentOptions = connect.WithClientOptions(
 	connect.WithAcceptCompression("gzip", nil, nil),
 	connect.WithReadMaxBytes(maxAgentMessage),
+	connect.WithCodec(agentCodec{}),
 )
 
 // rpcOptions are for every service that the gateway serves.
