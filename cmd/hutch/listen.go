@@ -45,6 +45,21 @@ func newWebServer() *http.Server {
 	return web
 }
 
+// boundLeftovers limits the wait for a body that next does not read. On HTTP/1 the
+// server reads it before it answers, so a client with no key could hold it for ever.
+func boundLeftovers(next http.Handler, patience time.Duration) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.ProtoMajor == 1 && r.ContentLength != 0 {
+			bound := func() { _ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(patience)) }
+			defer bound()
+			if r.Method == http.MethodGet {
+				bound() // A long reply starts before next returns.
+			}
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
 // parseOrigin reads --url.
 func parseOrigin(text string) (*url.URL, error) {
 	origin, err := url.Parse(strings.TrimSuffix(text, "/"))
@@ -129,6 +144,7 @@ func (c *serveCommand) address(bound *net.TCPAddr) (datadir.Address, error) {
 }
 
 func (f *front) serve(web *http.Server, fail func(error)) {
+	web.Handler = boundLeftovers(web.Handler, headerTimeout)
 	for _, listener := range f.listeners {
 		go func() { fail(web.Serve(listener)) }()
 	}
