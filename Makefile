@@ -113,6 +113,12 @@ generate:
 dashboard-libs: setup-clients
 	tools/dashboard/copy-libs
 
+# Fetches the Go vulnerability database, so it needs the internet.
+.PHONY: vulncheck
+vulncheck:
+	$(call go_install,vulncheck)
+	.cache/tools/govulncheck ./...
+
 lint: lint-go lint-clients
 
 lint-go:
