@@ -14,7 +14,6 @@ import (
 	"hutch/internal/engine/order"
 	"hutch/internal/gen/guestv1"
 	"hutch/internal/gen/hutchv1"
-	"hutch/internal/network"
 )
 
 const (
@@ -32,14 +31,25 @@ type agentClient struct {
 	transport *http.Transport
 }
 
-func newAgentClient(link *network.Link) *agentClient {
+// shortReplies cuts a reply off. Connect would read on, only to report its size.
+type shortReplies struct{ http.RoundTripper }
+
+func (s shortReplies) RoundTrip(r *http.Request) (*http.Response, error) {
+	reply, err := s.RoundTripper.RoundTrip(r)
+	if err == nil {
+		reply.Body = http.MaxBytesReader(nil, reply.Body, maxAgentReply)
+	}
+	return reply, err
+}
+
+func newAgentClient(dial func(ctx context.Context, port int) (net.Conn, error)) *agentClient {
 	transport := &http.Transport{
-		DialContext:            func(ctx context.Context, _, _ string) (net.Conn, error) { return link.Dial(ctx, agentPort) },
+		DialContext:            func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, agentPort) },
 		DisableCompression:     true,
 		MaxResponseHeaderBytes: maxAgentReply,
 	}
 	client := &http.Client{
-		Transport:     transport,
+		Transport:     shortReplies{transport},
 		Timeout:       agentPatience,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
