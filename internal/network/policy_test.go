@@ -136,3 +136,14 @@ func FuzzAnswerPacket(f *testing.F) {
 		}
 	})
 }
+
+func FuzzProxyURL(f *testing.F) {
+	for _, seed := range []string{"http://u:p@proxy", "https://[::1]", "socks5://a:1"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if u, err := parseProxyURL(text); err == nil && u != nil && u.Port() == "" {
+			t.Errorf("%q gave %q, which cannot be dialled", text, u.Host)
+		}
+	})
+}

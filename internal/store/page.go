@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"hutch/internal/sandbox"
 )
@@ -65,7 +66,8 @@ func parseToken(token string) (at int64, key string, err error) {
 	text, decodeErr := base64.RawURLEncoding.DecodeString(token)
 	number, key, _ := strings.Cut(string(text), " ")
 	at, err = strconv.ParseInt(number, 10, 64)
-	if decodeErr != nil || err != nil || key == "" {
+	// PostgreSQL fails a query whose text has a NUL or is not UTF-8.
+	if decodeErr != nil || err != nil || key == "" || !utf8.ValidString(key) || strings.ContainsRune(key, 0) {
 		return 0, "", sandbox.Errorf(sandbox.ErrInvalid, "the next token is not one that a list returned")
 	}
 	return at, key, nil
