@@ -29,7 +29,7 @@ const helm = (verb, settings = '') =>
   run(`helm ${verb} hutch deploy/chart --wait --timeout 10m --set image.repository=localhost/hutch,image.tag=latest,image.pullPolicy=Never \
     --set database.secret=database,bucket.secret=bucket --set-string 'bucket.url=s3://hutch?endpoint=http://${HOST}:8333' \
     --set url=${url},volumes.storageClass=shared,volumes.size=1Gi,node.hostPath=/var/lib/hutch \
-    --set settings.pool-size=1,settings.volume-size-mib=64,control.stopSeconds=2 ${settings}`)
+    --set settings.pool-size=1,settings.volume-size-mib=64 ${settings}`)
 const nodes = async () => JSON.parse(await hutch('nodes list --json'))
 const bothReady = () => eventually(async () => assert.deepEqual((await nodes()).map((n) => n.state), ['ready', 'ready']))
 
