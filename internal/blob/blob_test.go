@@ -19,7 +19,7 @@ func must[T any](value T, err error) T {
 
 func addState(t testing.TB, s *Store, key string, pages []byte) *State {
 	t.Helper()
-	err := s.AddState(t.Context(), States, key, State{Base: Base{Image: "image", CPUs: 2}, Memory: true}, func(dir string) error {
+	err := s.AddState(t.Context(), States, key, State{Image: "image", CPUs: 2, Memory: true}, func(dir string) error {
 		return errors.Join(
 			os.Mkdir(filepath.Join(dir, "fs"), 0o700),
 			os.WriteFile(filepath.Join(dir, "fs", "empty"), nil, 0o600),

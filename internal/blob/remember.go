@@ -58,7 +58,7 @@ func inMemory(file *os.File, size int64) bool {
 	if err != nil {
 		return false
 	}
-	defer unix.Munmap(mapping)
+	defer func() { _ = unix.Munmap(mapping) }()
 	pages := make([]byte, (len(mapping)+os.Getpagesize()-1)/os.Getpagesize())
 	_, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&mapping[0])), uintptr(size), uintptr(unsafe.Pointer(&pages[0])))
 	return errno == 0 && !slices.ContainsFunc(pages, func(state byte) bool { return state&1 == 0 })

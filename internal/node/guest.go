@@ -39,7 +39,7 @@ type origin struct {
 
 // originOf reads what a source refers to, and brings it here.
 func (n *Node) originOf(ctx context.Context, source *nodev1.Source) (origin, error) {
-	from := origin{Base: blob.Base{Image: source.GetImage(), Runtime: n.runtime}}
+	from := origin{Image: source.GetImage(), Runtime: n.runtime}
 	if source.GetState() != "" {
 		state, err := n.blobs.FetchState(ctx, source.GetState())
 		if err != nil {

@@ -63,7 +63,9 @@ func (g *guest) start(r *request) error {
 			die(fmt.Errorf("installing the system call filter: %w", err))
 		}
 	}
-	metric.Initialize()
+	if err := metric.Initialize(); err != nil {
+		return err
+	}
 	go g.run()
 
 	network := networkArgs(r.Link, granted.take(order.LinkFile), r.Memory)
