@@ -389,3 +389,28 @@ func TestDatabaseAway(t *testing.T) {
 		s.wantNoLeak(b)
 	})
 }
+
+func TestInstanceWithoutDatabaseRenewsNoLease(t *testing.T) {
+	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
+		running, resuming, paused := a.create(), a.create(), a.create()
+		a.pause(resuming)
+		a.pause(paused)
+		release := s.stall(a, "Start", true)
+		resumed := inBackground(func() error { return a.connect(resuming) })
+		s.setDatabaseAway(true)
+		release()
+		wantEqual(t, <-resumed != nil, true)
+		pass(lostAfter - time.Second)
+		s.with(func() { wantEqual(t, len(s.runs[resuming]), 0) })
+
+		// No time passes, so no beat comes before this resume.
+		s.setDatabaseAway(false)
+		must(t, b.connect(paused))
+		pass(aWhile)
+		must(t, b.connect(resuming))
+		for _, id := range []string{running, resuming, paused} {
+			b.wantWhole(id, 1)
+		}
+		s.wantNoLeak(b)
+	})
+}

@@ -71,6 +71,8 @@ type Control struct {
 	// beats belongs to beat, which also replaces others.
 	beats  int64
 	others atomic.Pointer[map[string]pulse]
+	// lastBeat is when the last beat that reached the store began.
+	lastBeat atomic.Pointer[time.Time]
 
 	makeTemplate atomic.Pointer[func(context.Context, sandbox.Ref) error]
 

@@ -145,13 +145,15 @@ func (w *world) wantAlone(r *simRun) {
 	}
 }
 
-func (n *simNode) status(*nodev1.StatusRequest) (*nodev1.StatusResponse, error) {
+func (n *simNode) status(req *nodev1.StatusRequest) (*nodev1.StatusResponse, error) {
 	for id, r := range n.runs {
 		if r.lapsed() {
 			n.end(id)
 		}
 	}
-	n.asked = time.Now()
+	if !req.GetCutOff() {
+		n.asked = time.Now()
+	}
 	return &nodev1.StatusResponse{
 		MemoryFree: int64(n.slots-len(n.runs)) * guestMemory, MemoryTotal: int64(n.slots) * guestMemory, DiskFree: 1 << 40,
 		Cached: n.cached, CpuLevels: n.cpuLevels, VolumeStore: n.volumeStore, Leaving: n.leaving,

@@ -36,6 +36,10 @@ func (c *Control) start(ctx context.Context, sb *sandbox.Sandbox, policy *nodev1
 		request.Shared = pooled
 		if sb.Phase == sandbox.Resuming && !c.alone() {
 			request.Lease = durationpb.New(c.config.LostAfter / 2)
+			if p := c.knownPeer(sb.NodeID); p != nil && p.unrenewed.Load() {
+				// The store has only just come back, and the lease would begin lapsed.
+				_, _ = node.Status(ctx, &nodev1.StatusRequest{}) // Start meets the same fault.
+			}
 		}
 		_, err = node.Start(ctx, request)
 		if err == nil {

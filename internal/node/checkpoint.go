@@ -124,7 +124,9 @@ func (n *Node) Thaw(_ context.Context, req *nodev1.ThawRequest) (*nodev1.ThawRes
 	if err := r.inTurn(req.GetRun(), nil); err != nil {
 		return nil, err
 	}
-	r.lease.Store(0)
+	if err := r.confirm(); err != nil {
+		return nil, coded(err)
+	}
 	return &nodev1.ThawResponse{}, coded(r.thaw())
 }
 

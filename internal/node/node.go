@@ -86,7 +86,7 @@ type Node struct {
 	starting atomic.Int64
 	// loading is what those that have started are yet to load.
 	loading atomic.Int64
-	// asked is when control last asked for the status.
+	// asked is when control last asked for the status while in touch with its database.
 	asked atomic.Pointer[time.Time]
 
 	// alive ends when Close begins, and work counts what Close waits for.

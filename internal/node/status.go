@@ -13,8 +13,10 @@ import (
 )
 
 // Status implements nodev1.NodeServiceClient.
-func (n *Node) Status(context.Context, *nodev1.StatusRequest) (*nodev1.StatusResponse, error) {
-	n.asked.Store(new(time.Now()))
+func (n *Node) Status(_ context.Context, req *nodev1.StatusRequest) (*nodev1.StatusResponse, error) {
+	if !req.GetCutOff() {
+		n.asked.Store(new(time.Now()))
+	}
 	var host unix.Sysinfo_t
 	if err := unix.Sysinfo(&host); err != nil {
 		return nil, coded(err)

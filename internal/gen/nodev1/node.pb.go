@@ -99,7 +99,10 @@ func (x *Run) GetVersion() int64 {
 }
 
 type StatusRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The caller is out of touch with the database, so the call renews no lease:
+	// other instances may be giving the node up.
+	CutOff        bool `protobuf:"varint,1,opt,name=cut_off,json=cutOff,proto3" json:"cut_off,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -132,6 +135,13 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
 	return file_node_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *StatusRequest) GetCutOff() bool {
+	if x != nil {
+		return x.CutOff
+	}
+	return false
 }
 
 type StatusResponse struct {
@@ -394,8 +404,8 @@ type StartRequest struct {
 	Policy  *Policy        `protobuf:"bytes,8,opt,name=policy,proto3" json:"policy,omitempty"`
 	Volumes []*VolumeMount `protobuf:"bytes,9,rep,name=volumes,proto3" json:"volumes,omitempty"`
 	// If set, the run is unconfirmed until a Thaw, and the node kills it should it
-	// meanwhile get no Status call for this long. Control may then resume the
-	// sandbox elsewhere without ever having heard how this call went.
+	// meanwhile get no Status call without cut_off for this long. Control may then
+	// resume the sandbox elsewhere without ever having heard how this call went.
 	Lease         *durationpb.Duration `protobuf:"bytes,10,opt,name=lease,proto3" json:"lease,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2418,8 +2428,9 @@ const file_node_proto_rawDesc = "" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x03R\x06number\x12\x18\n" +
-	"\aversion\x18\x03 \x01(\x03R\aversion\"\x0f\n" +
-	"\rStatusRequest\"\xfc\x01\n" +
+	"\aversion\x18\x03 \x01(\x03R\aversion\"(\n" +
+	"\rStatusRequest\x12\x17\n" +
+	"\acut_off\x18\x01 \x01(\bR\x06cutOff\"\xfc\x01\n" +
 	"\x0eStatusResponse\x12\x1f\n" +
 	"\vmemory_free\x18\x01 \x01(\x03R\n" +
 	"memoryFree\x12!\n" +
