@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -61,6 +62,9 @@ func (c *drainNodeCommand) Run(ctx context.Context, dir datadir.Dir) error {
 		}
 		i := slices.IndexFunc(nodes, func(n nodesapi.Node) bool { return n.ID == c.Node })
 		switch {
+		case i >= 0 && nodes[i].Sandboxes == 0 && len(nodes[i].UnsharedVolumes) > 0:
+			return fmt.Errorf("%s runs no sandboxes, but holds volumes that no other node can reach: %s; before you retire it, copy out their files and delete them",
+				c.Node, strings.Join(nodes[i].UnsharedVolumes, ", "))
 		case i < 0 || nodes[i].Sandboxes == 0:
 			fmt.Printf("%s is drained.\n", c.Node)
 			return nil

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"strings"
 
-	"hutch/internal/auth"
 	"hutch/internal/blob"
 	"hutch/internal/cluster"
 	"hutch/internal/control"
@@ -33,18 +32,29 @@ func (s *server) openCluster(ctx context.Context) (err error) {
 	return err
 }
 
-// claimBucket refuses a bucket that another database refers to, since everything in
-// it would be collected, and a master key that other instances do not have.
+// claimBucket refuses a bucket that holds what is not this database's, since that
+// would be collected, and a master key that other instances do not have.
 func (s *server) claimBucket(ctx context.Context) (installation string, err error) {
 	database, err := s.store.Installation(ctx)
 	if err != nil {
 		return "", err
 	}
-	installation = fmt.Sprintf("database %s\nmaster key %s\n", database, s.master.Token(auth.Installation, database))
+	installation = s.master.BucketClaim(database)
 	found, err := s.bucket.Read(ctx, blob.InstallationObject)
+	if errors.Is(err, fs.ErrNotExist) {
+		objects, listErr := s.bucket.List(ctx, "")
+		if listErr != nil {
+			return "", listErr
+		}
+		if len(objects) == 0 {
+			return installation, s.bucket.Write(ctx, blob.InstallationObject, []byte(installation))
+		}
+		// Another instance may have claimed it meanwhile.
+		found, err = s.bucket.Read(ctx, blob.InstallationObject)
+	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return installation, s.bucket.Write(ctx, blob.InstallationObject, []byte(installation))
+		return "", errors.New("the bucket holds objects that no installation has claimed, which Hutch might delete: give --bucket an empty prefix")
 	case err != nil || string(found) == installation:
 		return installation, err
 	case strings.HasPrefix(string(found), "database "+database+"\n"):

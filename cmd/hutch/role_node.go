@@ -63,7 +63,7 @@ func (c *serveCommand) serveNode(ctx context.Context, dir *datadir.Owned, probes
 	var joiner sync.WaitGroup
 	joiner.Go(func() {
 		address := cmp.Or(c.Cluster.Advertise, listener.Addr().String())
-		keepJoining(joining, n, probes, func() (*nodev1.Source, error) { return cluster.Join(joining, self, c.Cluster.Join, address) })
+		keepJoining(joining, n, config.Bucket, probes, func() (*nodev1.Source, error) { return cluster.Join(joining, self, c.Cluster.Join, address) })
 	})
 	<-ctx.Done()
 	probes.stopping.Store(true)
@@ -81,18 +81,23 @@ func (c *serveCommand) serveNode(ctx context.Context, dir *datadir.Owned, probes
 }
 
 // keepJoining also keeps the base template ready, as a single machine does.
-func keepJoining(ctx context.Context, n *node.Node, probes *probes, join func() (*nodev1.Source, error)) {
+func keepJoining(ctx context.Context, n *node.Node, bucket *blob.Bucket, probes *probes, join func() (*nodev1.Source, error)) {
 	var warmed *nodev1.Source
 	for lastProblem := ""; ; {
 		warm, err := join()
 		if err == nil && warm != nil && !proto.Equal(warm, warmed) && !probes.stopping.Load() {
 			if _, err = n.Warm(ctx, &nodev1.WarmRequest{Source: warm}); err == nil {
 				warmed = warm
+			}
+		}
+		// A full node serves what it has, and must not hold up an upgrade.
+		if (err == nil && warmed != nil || err != nil && node.IsNoRoom(err)) && !probes.ready.Load() {
+			// A node that cannot save must hold it up, though its cache has the template.
+			if writeErr := bucket.Write(ctx, blob.ProbeObject, []byte("ok\n")); writeErr != nil {
+				err = writeErr
+			} else {
 				probes.ready.Store(true)
 				slog.Info("the node is ready")
-			} else if node.IsNoRoom(err) {
-				// A full node serves what it has, and must not hold up an upgrade.
-				probes.ready.Store(true)
 			}
 		}
 		wait := joinInterval
@@ -101,7 +106,7 @@ func keepJoining(ctx context.Context, n *node.Node, probes *probes, join func() 
 		}
 		if err != nil && err.Error() != lastProblem && ctx.Err() == nil {
 			lastProblem = err.Error()
-			slog.Warn("the node has not joined or has no template ready, and keeps trying", "reason", err)
+			slog.Warn("the node has not joined, has no template ready or cannot write to the bucket, and keeps trying", "reason", err)
 		}
 		if !sleep(ctx, wait) {
 			return

@@ -66,3 +66,8 @@ func (m *Master) derive(purpose Purpose, subject string) []byte {
 	mac.Write([]byte(string(purpose) + "\x00" + subject))
 	return mac.Sum(nil)
 }
+
+// BucketClaim is the text that ties a bucket to a database and this master key.
+func (m *Master) BucketClaim(database string) string {
+	return fmt.Sprintf("database %s\nmaster key %s\n", database, m.Token(Installation, database))
+}

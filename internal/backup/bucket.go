@@ -3,9 +3,11 @@ package backup
 import (
 	"context"
 	"errors"
+	"io/fs"
 
 	"golang.org/x/sync/errgroup"
 
+	"hutch/internal/auth"
 	"hutch/internal/blob"
 )
 
@@ -49,6 +51,26 @@ func (r *restorer) uploadBlobs(ctx context.Context) error {
 		})
 	}
 	return uploads.Wait()
+}
+
+// claimBucket keeps control on any other database from collecting what was uploaded.
+func (r *restorer) claimBucket(ctx context.Context) error {
+	if r.Bucket == nil {
+		return nil
+	}
+	database, err := r.postgres.Installation(ctx)
+	if err != nil {
+		return err
+	}
+	if _, err := r.Bucket.Stat(ctx, blob.InstallationObject); err == nil {
+		return errors.New("a cluster has claimed the bucket during the restore")
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	ctx = context.WithoutCancel(ctx)
+	r.undo = append(r.undo, func() error { return r.Bucket.Delete(ctx, blob.InstallationObject) })
+	claim := auth.NewMaster([32]byte(r.head.MasterKey)).BucketClaim(database)
+	return r.Bucket.Write(ctx, blob.InstallationObject, []byte(claim))
 }
 
 func (r *restorer) emptyBucket(ctx context.Context) error {

@@ -99,7 +99,7 @@ func (r *restorer) fill(ctx context.Context, archive io.Reader) (contents store.
 	if contents, err = r.records.Contents(ctx); err != nil {
 		return contents, err
 	}
-	for _, step := range []func(context.Context) error{r.checkBlobs, r.placeVolumes, r.uploadBlobs, r.keepKeys, r.moveRecords} {
+	for _, step := range []func(context.Context) error{r.checkBlobs, r.placeVolumes, r.uploadBlobs, r.keepKeys, r.claimBucket, r.moveRecords} {
 		if err := step(ctx); err != nil {
 			return contents, err
 		}

@@ -32,6 +32,9 @@ const (
 // InstallationObject ties a bucket to one database and one master key.
 const InstallationObject = "installation"
 
+// ProbeObject is what a node writes to learn that it can. Nothing reads it.
+const ProbeObject = "writable"
+
 // RuntimeFiles leaves out what an engine has cached about its host.
 var RuntimeFiles = []string{"hutch-engine", "programs.erofs"}
 

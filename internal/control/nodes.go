@@ -68,11 +68,23 @@ func (c *Control) Nodes(ctx context.Context) ([]sandbox.NodeReport, error) {
 	if err != nil {
 		return nil, err
 	}
+	unshared, err := c.store.VolumeNamesByHome(ctx)
+	if err != nil {
+		return nil, err
+	}
+	homes := map[string]bool{}
+	for _, p := range c.allPeers() {
+		home := p.look().volumeHome()
+		if homes[home] {
+			delete(unshared, home)
+		}
+		homes[home] = true
+	}
 	var reports []sandbox.NodeReport
 	for _, p := range c.allPeers() {
 		v := p.look()
 		reports = append(reports, sandbox.NodeReport{
-			Node: v.Node, State: v.state(), Sandboxes: runs[p.id],
+			Node: v.Node, State: v.state(), Sandboxes: runs[p.id], UnsharedVolumes: unshared[v.volumeHome()],
 			MemoryFree: v.status.GetMemoryFree(), MemoryTotal: v.status.GetMemoryTotal(), DiskFree: v.status.GetDiskFree(),
 		})
 	}

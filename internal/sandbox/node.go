@@ -35,6 +35,8 @@ type NodeReport struct {
 	Sandboxes int
 	// These are bytes beyond the node's reserves, as it last reported them.
 	MemoryFree, MemoryTotal, DiskFree int64
+	// UnsharedVolumes names the volumes that no other node can reach.
+	UnsharedVolumes []string
 }
 
 // Loss is what is remembered of a sandbox whose run vanished.

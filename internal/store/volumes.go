@@ -114,3 +114,13 @@ func HandOverVolume(id, node, except string) Step {
 func ForgetStrayVolume(id string) Step {
 	return statement(`DELETE FROM stray_volumes WHERE id = $1`, id)
 }
+
+// VolumeNamesByHome gives the names of all teams' volumes, in order.
+func (s *Store) VolumeNamesByHome(ctx context.Context) (map[string][]string, error) {
+	volumes, err := all(ctx, s, scanVolume, selectVolumes+`ORDER BY name`)
+	names := map[string][]string{}
+	for _, v := range volumes {
+		names[v.Home] = append(names[v.Home], v.Name)
+	}
+	return names, err
+}

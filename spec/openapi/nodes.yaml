@@ -51,7 +51,7 @@ components:
   schemas:
     Node:
       type: object
-      required: [id, address, state, sandboxes, memoryFree, memoryTotal, diskFree]
+      required: [id, address, state, sandboxes, memoryFree, memoryTotal, diskFree, unsharedVolumes]
       properties:
         id: {type: string}
         address: {type: string, description: Empty for the node in the server's own process.}
@@ -59,4 +59,8 @@ components:
         sandboxes: {type: integer, description: Those that are not paused.}
         memoryFree: {type: integer, format: int64, description: "Bytes beyond the reserve, as last reported."}
         memoryTotal: {type: integer, format: int64}
+        unsharedVolumes:
+          description: The names of the volumes that no other node can reach.
+          type: array
+          items: {type: string}
         diskFree: {type: integer, format: int64}

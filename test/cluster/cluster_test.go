@@ -50,6 +50,7 @@ func (r *rig) testStrangers(t *testing.T) {
 	for change, want := range map[string]string{
 		"--master-key=" + strings.Repeat("00", 32): "is not the one that this installation was started with",
 		"--bucket=" + bucketURL("foreign"):         "belongs to another database",
+		"--bucket=" + bucketURL("probe"):           "no installation has claimed",
 		"--bucket=https://example":                 "a bucket is named like",
 		"--cluster-key=short":                      "at least 32 characters",
 	} {

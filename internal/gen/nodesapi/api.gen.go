@@ -50,6 +50,9 @@ type Node struct {
 	// Sandboxes Those that are not paused.
 	Sandboxes int       `json:"sandboxes"`
 	State     NodeState `json:"state"`
+
+	// UnsharedVolumes The names of the volumes that no other node can reach.
+	UnsharedVolumes []string `json:"unsharedVolumes"`
 }
 
 // NodeState defines model for Node.State.
