@@ -222,7 +222,7 @@ test('the admin token sees every team, keys and nodes; a key sees its own team u
   await admin.getByLabel('Search').fill('suite=dashboard')
   await see(admin, id)
   await follow(admin, 'Nodes')
-  await see(admin, 'In this server')
+  await see(admin, 'free of')
   await Promise.all([admin.waitForEvent('load'), admin.getByLabel('Team').selectOption('dashboard')])
   await see(admin, 'No sandboxes yet')
   await follow(admin, 'Keys')
