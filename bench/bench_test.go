@@ -25,6 +25,8 @@ func BenchmarkSDK(b *testing.B) {
 
 	cmd := server.Command(b, "node", "bench/run.js")
 	cmd.Env = append(cmd.Env, "FLOOR_URL="+floor.URL, "USAGE_URL="+usage.URL, "INTERNET_CA="+world.CAFile, "RUNSC_RUN="+runscCommand(b, server))
+	// A first-level bash whose input is a socket, as Node gives it, reads ~/.bashrc.
+	cmd.Env = append(cmd.Env, "SHLVL=1")
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	if err := cmd.Run(); err != nil {
 		b.Fatal(err)

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"os"
 	"strings"
 	"sync"
 	"syscall"
@@ -186,9 +187,15 @@ func (g *guest) ask(network, server, name string, kind uint16) *dns.Msg {
 	g.t.Helper()
 	conn, err := g.dial(network, server+":53")
 	check(g.t, err)
-	reply, _, err := (&dns.Client{Timeout: patience}).ExchangeWithConn(new(dns.Msg).SetQuestion(name+".", kind), &dns.Conn{Conn: conn})
-	check(g.t, err)
-	return reply
+	query, wait := new(dns.Msg).SetQuestion(name+".", kind), map[string]time.Duration{"udp4": 2 * time.Second, "tcp4": patience}[network]
+	// Like any resolver, this asks again over UDP.
+	for deadline := time.Now().Add(patience); ; {
+		reply, _, err := (&dns.Client{Timeout: wait}).ExchangeWithConn(query, &dns.Conn{Conn: conn})
+		if !errors.Is(err, os.ErrDeadlineExceeded) || time.Now().After(deadline) {
+			check(g.t, err)
+			return reply
+		}
+	}
 }
 
 // lookUp gives a name's first address, or "".
@@ -202,7 +209,7 @@ func (g *guest) lookUp(name string) string {
 
 // client connects to an address whatever the URL says, or to what DNS gives if that is "".
 func (g *guest) client(address string) *http.Client {
-	return &http.Client{Transport: &http.Transport{
+	return &http.Client{Timeout: 2 * patience, Transport: &http.Transport{
 		TLSClientConfig: &tls.Config{RootCAs: g.roots}, ForceAttemptHTTP2: true,
 		DialContext: func(_ context.Context, _, to string) (net.Conn, error) {
 			host, port, _ := net.SplitHostPort(to)

@@ -69,6 +69,10 @@ func (h *hub) newVeth(alias netip.Addr) (*veth, error) {
 		err = errors.Join(h.netlink.LinkSetARPOff(pair), h.netlink.LinkSetUp(pair),
 			h.netlink.NeighSet(neighbour(v.index, guestAddr, guestMAC)), v.raiseGuestEnd(), h.name(v, alias))
 	}
+	if err == nil {
+		// The hub's end drops packets until the kernel has noticed its carrier. Asking hurries that.
+		_, err = h.netlink.LinkByIndex(v.index)
+	}
 	if err != nil {
 		v.abandon()
 		return nil, err
