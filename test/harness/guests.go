@@ -3,6 +3,7 @@ package harness
 import (
 	"fmt"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -22,20 +23,21 @@ func (s *Server) Guests() []int {
 	})
 }
 
-// GuestCPU is the processor time that the guests which are alive have used.
-func (s *Server) GuestCPU() (used time.Duration) {
+// GuestCPU is the processor time that the server's guests have used, those that
+// are gone included. It is read from the cgroup above a guest, so one must be alive.
+func (s *Server) GuestCPU() time.Duration {
 	for _, pid := range s.Guests() {
 		process, _ := procfs.NewProc(pid)
 		groups, _ := process.Cgroups()
 		for _, group := range groups {
 			if slices.Contains(group.Controllers, "cpuacct") {
-				used += time.Duration(readNumber(cgroupRoot+"/cpuacct"+group.Path+"/cpuacct.usage", ""))
+				return time.Duration(readNumber(cgroupRoot+"/cpuacct"+path.Dir(group.Path)+"/cpuacct.usage", ""))
 			} else if len(groups) == 1 {
-				used += time.Duration(readNumber(cgroupRoot+group.Path+"/cpu.stat", "usage_usec ")) * time.Microsecond
+				return time.Duration(readNumber(cgroupRoot+path.Dir(group.Path)+"/cpu.stat", "usage_usec ")) * time.Microsecond
 			}
 		}
 	}
-	return used
+	return 0
 }
 
 // Usage is what a server and its guests take of the host.
@@ -64,8 +66,8 @@ func (s *Server) Usage() Usage {
 }
 
 // readNumber reads the number that follows label at the start of a line, or gives 0.
-func readNumber(path, label string) (number int64) {
-	text, _ := os.ReadFile(path)
+func readNumber(file, label string) (number int64) {
+	text, _ := os.ReadFile(file)
 	_, rest, _ := strings.Cut("\n"+string(text), "\n"+label)
 	_, _ = fmt.Sscan(rest, &number)
 	return number
