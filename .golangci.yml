@@ -57,7 +57,7 @@ linters:
           files:
             - "**/internal/backup/**"
             - "!$test"
-          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/control, hutch/internal/store, hutch/internal/blob, hutch/internal/volume, hutch/internal/datadir]
+          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/control, hutch/internal/store, hutch/internal/blob, hutch/internal/volume, hutch/internal/datadir, hutch/internal/auth]
           deny: *internal
         control:
           list-mode: lax
