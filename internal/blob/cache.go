@@ -78,7 +78,7 @@ func (s *Store) enter(shelf Shelf, key string) {
 // Packs names the state's files that outlive it in the bucket, while others need them.
 func (s *State) Packs() (names []string) {
 	for _, file := range s.Files {
-		if file.isCommon() {
+		if file.IsCommon() {
 			names = append(names, file.Name)
 		}
 	}
@@ -101,7 +101,7 @@ func (c *cache) forget(shelf Shelf, key string) {
 }
 
 func (c *cache) statesWith(file File) (keys []string) {
-	if !file.isCommon() {
+	if !file.IsCommon() {
 		return nil
 	}
 	c.mu.Lock()

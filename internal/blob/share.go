@@ -40,11 +40,12 @@ var RuntimeFiles = []string{"hutch-engine", "programs.erofs"}
 
 func objectName(shelf Shelf, key string) string { return string(shelf) + "/" + key }
 
-// isCommon says that the bucket has one copy of the file for all states.
-func (f File) isCommon() bool { return strings.HasPrefix(f.Name, "pack_") && f.Size >= 8<<20 }
+// IsCommon says that states share one copy of the file, on a node and in the
+// bucket. A smaller pack costs next to nothing to write again.
+func (f File) IsCommon() bool { return strings.HasPrefix(f.Name, "pack_") && f.Size >= 8<<20 }
 
 func (f File) objectName(state string) string {
-	if f.isCommon() {
+	if f.IsCommon() {
 		return packsDir + "/" + f.Name
 	}
 	return objectName(States, state) + "/" + f.Name
@@ -93,7 +94,7 @@ func (s *Store) shareState(ctx context.Context, key string, state *State) error 
 			if file.Size == 0 {
 				return nil
 			}
-			if file.isCommon() {
+			if file.IsCommon() {
 				if _, err := s.bucket.Stat(ctx, file.objectName(key)); !errors.Is(err, fs.ErrNotExist) {
 					return err
 				}

@@ -13,16 +13,11 @@ const maxBlanks = 2
 // started. One that was made ahead saves a third of a restore.
 func (n *Node) blankGuest(runtime string) (*guest, error) {
 	defer n.pools.wakeFiller()
-	n.pools.mu.Lock()
-	for runtime == n.runtime && len(n.pools.blanks) > 0 {
-		g := n.pools.blanks[0]
-		if n.pools.blanks = n.pools.blanks[1:]; !g.exited() {
-			n.pools.mu.Unlock()
+	if runtime == n.runtime {
+		if g := n.takeLive(&n.pools.blanks); g != nil {
 			return g, nil
 		}
-		n.discard(g)
 	}
-	n.pools.mu.Unlock()
 	return n.spawn(runtime)
 }
 

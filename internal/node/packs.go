@@ -7,20 +7,15 @@ import (
 	"slices"
 
 	"hutch/internal/blob"
-	"hutch/internal/engine"
 )
 
-const (
-	// packsDir, in a guest's directory, links to the large packs of its last state,
-	// which may be deleted before the next save.
-	packsDir = "packs"
-	// smallestPack is the size under which writing a pack again costs next to nothing.
-	smallestPack = 8 << 20
-)
+// packsDir, in a guest's directory, links to the large packs of its last state,
+// which may be deleted before the next save.
+const packsDir = "packs"
 
 // keepPacks cannot fail its caller: without packs the next save is only slower.
 func (g *guest) keepPacks(last *blob.State) {
-	packs := slices.DeleteFunc(slices.Clone(last.Files), func(f blob.File) bool { return !engine.IsPack(f.Name) || f.Size < smallestPack })
+	packs := slices.DeleteFunc(slices.Clone(last.Files), func(f blob.File) bool { return !f.IsCommon() })
 	g.packNames.Store(new(last.Packs()))
 	err := os.RemoveAll(g.file(packsDir))
 	if err == nil && len(packs) > 0 {

@@ -99,16 +99,25 @@ func (n *Node) takeShared(ctx context.Context, source *nodev1.Source) (*guest, e
 	n.pools.mu.Lock()
 	p := n.pools.of(source)
 	p.starts = append(p.starts[max(0, len(p.starts)-n.config.PoolSize):], time.Now())
-	for len(p.ready) > 0 {
-		g := p.ready[0]
-		if p.ready = p.ready[1:]; !g.exited() {
-			n.pools.mu.Unlock()
-			return g, nil
+	n.pools.mu.Unlock()
+	if g := n.takeLive(&p.ready); g != nil {
+		return g, nil
+	}
+	return n.launchShared(ctx, source)
+}
+
+// takeLive takes the first waiting guest that has not exited, or gives nil.
+func (n *Node) takeLive(waiting *[]*guest) *guest {
+	n.pools.mu.Lock()
+	defer n.pools.mu.Unlock()
+	for len(*waiting) > 0 {
+		g := (*waiting)[0]
+		if *waiting = (*waiting)[1:]; !g.exited() {
+			return g
 		}
 		n.discard(g)
 	}
-	n.pools.mu.Unlock()
-	return n.launchShared(ctx, source)
+	return nil
 }
 
 func (n *Node) addToPool(p *pool, g *guest) {
