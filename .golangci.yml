@@ -41,7 +41,7 @@ linters:
             - "**/internal/gateway/**"
             - "**/internal/dashboard/**"
             - "!$test"
-          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/auth, hutch/internal/secret, hutch/internal/control, hutch/internal/template, hutch/internal/tunnel]
+          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/auth, hutch/internal/secret, hutch/internal/control, hutch/internal/template, hutch/internal/tunnel, hutch/internal/lobby, hutch/internal/share]
           deny: &internal
             - pkg: hutch/internal
               desc: see the layout in docs/architecture.md
@@ -110,10 +110,12 @@ linters:
             - "**/internal/cluster/**"
             - "**/internal/datadir/**"
             - "**/internal/tunnel/**"
+            - "**/internal/share/**"
+            - "**/internal/lobby/**"
             - "**/internal/agent/**"
             - "**/internal/interpreter/**"
             - "!$test"
-          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/agent/, hutch/internal/engine/]
+          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/agent/, hutch/internal/engine/, hutch/internal/share, hutch/internal/tunnel]
           deny: *internal
         gvisor:
           list-mode: lax
