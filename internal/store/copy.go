@@ -35,9 +35,10 @@ func (q queries) CheckEmpty(ctx context.Context) error {
 // CopyTo gives an empty store all records as they are at one moment, or none. One
 // of the two stores must be SQLite. Each stays an installation of its own.
 func (s *Store) CopyTo(ctx context.Context, to *Store) error {
-	described := s
-	if !s.isSQLite() {
-		described = to
+	// A server's own file may have tables that other tools have added.
+	described := to
+	if !to.isSQLite() {
+		described = s
 	}
 	tables, err := described.tables(ctx)
 	if err != nil {

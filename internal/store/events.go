@@ -39,6 +39,7 @@ func (s *Store) ClaimEvents(ctx context.Context, limit int, lease time.Duration)
 	slices.SortFunc(due, func(a, b QueuedEvent) int { return strings.Compare(a.SandboxID, b.SandboxID) })
 	// The flush keeps a loss of power from undoing a change that a receiver was told of.
 	err = s.write(ctx, func(tx queries) error {
+		claimed = nil
 		for _, e := range due {
 			won, err := tx.exec(ctx, `UPDATE events SET attempts = attempts + 1, due_at = $4 WHERE sandbox_id = $1 AND version = $2 AND attempts = $3`,
 				e.SandboxID, e.Version, e.Attempts, micros(now.Add(lease)))

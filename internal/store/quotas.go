@@ -53,13 +53,18 @@ func (q queries) admit(ctx context.Context, count, team string, limit, wanted in
 	if limit == 0 {
 		return nil
 	}
-	// Locking the team's row keeps two transactions from both taking its last place.
-	if _, err := q.exec(ctx, `UPDATE teams SET quota = quota WHERE id = $1`, team); err != nil {
+	if err := q.lockTeam(ctx, team); err != nil {
 		return err
 	}
 	spare, err := q.spare(ctx, count, team, limit)
 	if err == nil && spare < wanted {
 		return sandbox.Errorf(sandbox.ErrQuota, "the team has reached its quota of %d %s", limit, what)
 	}
+	return err
+}
+
+// lockTeam keeps two transactions from both taking the last place under a limit.
+func (q queries) lockTeam(ctx context.Context, team string) error {
+	_, err := q.exec(ctx, `UPDATE teams SET quota = quota WHERE id = $1`, team)
 	return err
 }

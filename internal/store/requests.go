@@ -27,10 +27,11 @@ func (s *Store) BeginRequest(ctx context.Context, r *Request, after time.Time) (
 	first := &Request{TeamID: r.TeamID, Key: r.Key}
 	return first, s.Apply(ctx,
 		statement(`DELETE FROM requests WHERE team_id = $1 AND name = $2 AND created_at <= $3`, r.TeamID, r.Key, micros(after)),
-		statement(`INSERT INTO requests (team_id, name, fingerprint, owner, effect, status, created_at)
-			VALUES ($1, $2, $3, $4, '', 0, $5) ON CONFLICT DO NOTHING`, r.TeamID, r.Key, r.Fingerprint, r.Owner, micros(Now())),
 		func(ctx context.Context, tx queries) error {
-			return tx.row(ctx, `SELECT fingerprint, owner, effect, status, body FROM requests WHERE team_id = $1 AND name = $2`, r.TeamID, r.Key).
+			// The update changes nothing, but gives the row that was in the way before another can delete it.
+			return tx.row(ctx, `INSERT INTO requests (team_id, name, fingerprint, owner, effect, status, created_at)
+				VALUES ($1, $2, $3, $4, '', 0, $5) ON CONFLICT (team_id, name) DO UPDATE SET status = requests.status
+				RETURNING fingerprint, owner, effect, status, body`, r.TeamID, r.Key, r.Fingerprint, r.Owner, micros(Now())).
 				Scan(&first.Fingerprint, &first.Owner, &first.Effect, &first.Status, &first.Body)
 		})
 }

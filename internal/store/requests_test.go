@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"hutch/internal/sandbox"
 )
 
@@ -38,5 +40,23 @@ func TestRequests(t *testing.T) {
 		must(t, s.Apply(ctx, NoteEffect(other, 9), UndoEffect(team, 9), AbandonRequest(other)))
 		other.Fingerprint = "h"
 		wantRecord(longAgo, *other)
+	})
+}
+
+func TestRequestBeginsWhileAnotherAbandonsItsKey(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *Store) {
+		team := addTeam(t, s, "a").ID
+		var attempts errgroup.Group
+		attempts.SetLimit(4)
+		for range 400 {
+			attempts.Go(func() error {
+				r := &Request{TeamID: team, Key: "k", Owner: sandbox.NewID()}
+				if _, err := s.BeginRequest(t.Context(), r, time.Time{}); err != nil {
+					return err
+				}
+				return s.Apply(t.Context(), AbandonRequest(r))
+			})
+		}
+		must(t, attempts.Wait())
 	})
 }

@@ -23,12 +23,18 @@ func scanSecret(row scanner) (*sandbox.Secret, error) {
 func (s *Store) CreateSecret(ctx context.Context, secret *sandbox.Secret, sealed []byte, limit int) error {
 	secret.Version, secret.CreatedAt = 1, Now()
 	secret.UpdatedAt = secret.CreatedAt
-	added, err := s.exec(ctx, `INSERT INTO secrets (`+secretColumns+`, sealed)
-		SELECT $1, $2, $3, 1, $4, $5, $5, $6 WHERE (SELECT count(*) FROM secrets WHERE team_id = $2) < $7`,
-		secret.ID, secret.TeamID, secret.Name, asJSON{secret.Metadata}, micros(secret.CreatedAt), sealed, limit)
-	if err == nil && added == 0 {
-		return sandbox.Errorf(sandbox.ErrQuota, "a team can have at most %d secrets", limit)
-	}
+	err := s.write(ctx, func(tx queries) error {
+		if err := tx.lockTeam(ctx, secret.TeamID); err != nil {
+			return err
+		}
+		added, err := tx.exec(ctx, `INSERT INTO secrets (`+secretColumns+`, sealed)
+			SELECT $1, $2, $3, 1, $4, $5, $5, $6 WHERE (SELECT count(*) FROM secrets WHERE team_id = $2) < $7`,
+			secret.ID, secret.TeamID, secret.Name, asJSON{secret.Metadata}, micros(secret.CreatedAt), sealed, limit)
+		if err == nil && added == 0 {
+			return sandbox.Errorf(sandbox.ErrQuota, "a team can have at most %d secrets", limit)
+		}
+		return err
+	})
 	return explain(err, errDuplicate, "a secret named %q exists already", secret.Name)
 }
 

@@ -1,6 +1,8 @@
 package store
 
 import (
+	"fmt"
+	"sync"
 	"testing"
 
 	"hutch/internal/sandbox"
@@ -35,5 +37,23 @@ func TestSecrets(t *testing.T) {
 		wantError(t, s.DeleteTeam(ctx, team), errReference)
 		must(t, s.DeleteSecret(ctx, team, "key"))
 		must(t, s.DeleteTeam(ctx, team))
+	})
+}
+
+func TestSecretsMadeAtOnceKeepToTheLimit(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *Store) {
+		for round := range 5 {
+			team := addTeam(t, s, fmt.Sprint("team", round)).ID
+			var creates sync.WaitGroup
+			for i := range maxConnections {
+				creates.Go(func() {
+					_ = s.CreateSecret(t.Context(), &sandbox.Secret{ID: sandbox.NewID(), TeamID: team, Name: fmt.Sprint(i)}, []byte{1}, 1)
+				})
+			}
+			creates.Wait()
+			listed, _, err := s.Secrets(t.Context(), team, sandbox.Page{})
+			must(t, err)
+			wantEqual(t, len(listed), 1)
+		}
 	})
 }

@@ -13,14 +13,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
-	"time"
 
-	_ "github.com/jackc/pgx/v5/stdlib" // the "pgx" driver
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
 
@@ -31,9 +28,8 @@ import (
 var migrations embed.FS
 
 const (
-	maxConnections = 16
-	// postgresPatience turns a silent server into a failure that callers can report.
-	postgresPatience = 15 * time.Second
+	maxConnections  = 16
+	deadlockRetries = 3
 )
 
 // Store is safe for concurrent use. Its embedded queries are for reading.
@@ -70,11 +66,9 @@ func open(ctx context.Context, dir, databaseURL string) (*Store, error) {
 	}
 	s := &Store{}
 	if databaseURL == "" {
-		path := filepath.Join(dir, "hutch.db")
-		s.wal = path + "-wal"
-		s.db, err = openSQLite(path)
+		s.db, s.wal, err = openSQLite(filepath.Join(dir, "hutch.db"))
 	} else {
-		s.db, err = sql.Open("pgx", databaseURL)
+		s.db, err = openPostgres(databaseURL)
 		s.patience = postgresPatience
 	}
 	if err != nil {
@@ -88,22 +82,6 @@ func open(ctx context.Context, dir, databaseURL string) (*Store, error) {
 	}
 	return s, nil
 }
-
-func openSQLite(path string) (*sql.DB, error) {
-	// SQLite would make the file readable by all, and its log takes the same mode.
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		if err := os.WriteFile(path, nil, 0o600); err != nil {
-			return nil, err
-		}
-	}
-	options := url.Values{
-		"_txlock": {"immediate"},
-		"_pragma": {"busy_timeout(30000)", "journal_mode(WAL)", "synchronous(NORMAL)", "foreign_keys(ON)", "wal_autocheckpoint(4000)"},
-	}
-	return sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: options.Encode()}).String())
-}
-
-func (s *Store) isSQLite() bool { return s.wal != "" }
 
 func (s *Store) migrate(ctx context.Context) error {
 	files, err := fs.Sub(migrations, "migrations")
@@ -169,7 +147,7 @@ func (s *Store) Ping(ctx context.Context) error {
 	return classify(s.db.PingContext(ctx))
 }
 
-// A Step is one part of a transaction.
+// A Step is one part of a transaction. It is run again if that ends in a deadlock.
 type Step func(context.Context, queries) error
 
 // Apply makes all the steps or none, without waiting for the disk. A nil step
@@ -179,9 +157,18 @@ func (s *Store) Apply(ctx context.Context, steps ...Step) error {
 		s.writer.Lock()
 		defer s.writer.Unlock()
 	}
+	for retries := 0; ; retries++ {
+		if err := s.attempt(ctx, steps); !errors.Is(err, errDeadlock) || retries == deadlockRetries {
+			return err
+		}
+	}
+}
+
+func (s *Store) attempt(ctx context.Context, steps []Step) error {
 	limited, done := s.bounded(ctx)
 	defer done()
-	tx, err := s.db.BeginTx(limited, nil)
+	// Steps lock a row and then count on seeing all that was committed before.
+	tx, err := s.db.BeginTx(limited, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 	if err != nil {
 		return classify(err)
 	}

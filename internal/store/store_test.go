@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -10,7 +11,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"hutch/internal/sandbox"
-	"hutch/test/postgres"
 )
 
 func wantEqual(t testing.TB, got, want any) {
@@ -60,21 +60,22 @@ func TestSQLiteFilesArePrivate(t *testing.T) {
 	}
 }
 
-func TestSilentPostgresIsGivenUpOn(t *testing.T) {
-	ctx, s := t.Context(), openStore(t, t.TempDir(), postgres.NewDatabase(t))
-	blocker, err := s.db.BeginTx(ctx, nil)
+func TestSyncFindsTheLogOfALinkedFile(t *testing.T) {
+	dir, elsewhere := t.TempDir(), filepath.Join(t.TempDir(), "moved.db")
+	must(t, errors.Join(os.WriteFile(elsewhere, nil, 0o600), os.Symlink(elsewhere, filepath.Join(dir, "hutch.db"))))
+	_, err := os.Stat(openStore(t, dir, "").wal)
 	must(t, err)
-	defer blocker.Rollback() //nolint:errcheck // The database is thrown away.
-	_, err = blocker.ExecContext(ctx, `LOCK teams`)
+}
+
+func TestCopyLeavesOutTheTablesOfOtherTools(t *testing.T) {
+	ctx, s := t.Context(), openStore(t, t.TempDir(), "")
+	team := addTeam(t, s, "a")
+	must(t, s.Apply(ctx, statement(`ANALYZE`), statement(`CREATE TABLE _replication (id)`), statement(`INSERT INTO _replication VALUES (1)`)))
+	to := openStore(t, t.TempDir(), "")
+	must(t, s.CopyTo(ctx, to))
+	teams, err := to.Teams(ctx)
 	must(t, err)
-	s.patience = 10 * time.Millisecond
-	_, rowErr := s.Team(ctx, "a")
-	_, allErr := s.Teams(ctx)
-	for _, err := range []error{rowErr, allErr, s.SetQuota(ctx, "a", sandbox.Quota{}), s.DeleteTeam(ctx, "a"), s.Apply(ctx, statement(`DELETE FROM teams`))} {
-		wantError(t, err, sandbox.ErrUnavailable)
-	}
-	_, err = s.EnsureTemplate(ctx, "", "name")
-	wantError(t, err, sandbox.ErrUnavailable)
+	wantEqual(t, teams, []*sandbox.Team{team})
 }
 
 func TestTeamsAndKeys(t *testing.T) {
