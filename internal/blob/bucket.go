@@ -28,6 +28,7 @@ var ErrBucket = errors.New("the bucket failed")
 const (
 	// transfers is how many requests one operation has in flight.
 	transfers = 8
+	attempts  = 4
 	// leastProgress is what a request must move within the bucket's patience.
 	leastProgress = 1 << 20
 )
@@ -61,7 +62,7 @@ func OpenBucket(address string, patience time.Duration) (*Bucket, error) {
 		return nil, err
 	}
 	transport.MaxIdleConnsPerHost = 8 * transfers
-	client, err := minio.NewCore(endpoint.Host, &minio.Options{Creds: ambientCredentials(), Secure: secure, Region: region, Transport: transport, MaxRetries: 4})
+	client, err := minio.NewCore(endpoint.Host, &minio.Options{Creds: ambientCredentials(), Secure: secure, Region: region, Transport: transport, MaxRetries: attempts})
 	if err != nil {
 		return nil, err
 	}
@@ -151,7 +152,10 @@ func (b *Bucket) Upload(ctx context.Context, name, path string) error {
 func (b *Bucket) get(ctx context.Context, name string, options minio.GetObjectOptions, to io.Writer) error {
 	return b.request(ctx, name, func(ctx context.Context, w *watchdog) error {
 		body, _, _, err := b.client.GetObject(ctx, b.name, b.prefix+name, options)
-		if err != nil {
+		// The client takes any 404 for a missing object, a proxy's own page too.
+		if refusal := minio.ToErrorResponse(err); refusal.StatusCode == http.StatusNotFound && refusal.XMLName.Local == "" {
+			return errors.New("what answered 404 at its address is not an S3 server")
+		} else if err != nil {
 			return err
 		}
 		defer body.Close()
@@ -172,15 +176,26 @@ func (b *Bucket) Download(ctx context.Context, name string, size int64, file *os
 	ranges, ctx := errgroup.WithContext(ctx)
 	ranges.SetLimit(transfers / 2)
 	for offset := int64(0); offset < size; offset += chunkSize {
-		ranges.Go(func() error {
-			var options minio.GetObjectOptions
-			if err := options.SetRange(offset, min(offset+chunkSize, size)-1); err != nil {
-				return err
-			}
-			return b.get(ctx, name, options, io.NewOffsetWriter(file, offset))
-		})
+		ranges.Go(func() error { return b.downloadRange(ctx, name, offset, min(offset+chunkSize, size), file) })
 	}
 	return ranges.Wait()
+}
+
+// downloadRange goes on where a reply broke off. The client itself repeats only a
+// request that has had no answer.
+func (b *Bucket) downloadRange(ctx context.Context, name string, offset, end int64, file *os.File) error {
+	for attempt := 1; ; attempt++ {
+		var options minio.GetObjectOptions
+		if err := options.SetRange(offset, end-1); err != nil {
+			return err
+		}
+		to := io.NewOffsetWriter(file, offset)
+		err := b.get(ctx, name, options, to)
+		written, _ := to.Seek(0, io.SeekCurrent)
+		if offset += written; !errors.Is(err, ErrBucket) || written == 0 || attempt == attempts {
+			return err
+		}
+	}
 }
 
 // Object describes an object.
@@ -220,7 +235,11 @@ func (b *Bucket) List(ctx context.Context, dir string) (map[string]Object, error
 
 // Delete removes an object, if it is there.
 func (b *Bucket) Delete(ctx context.Context, name string) error {
-	return b.request(ctx, name, func(ctx context.Context, _ *watchdog) error {
+	err := b.request(ctx, name, func(ctx context.Context, _ *watchdog) error {
 		return b.client.RemoveObject(ctx, b.name, b.prefix+name, minio.RemoveObjectOptions{})
 	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // Not every server answers as Amazon's does, with a success.
+	}
+	return err
 }
