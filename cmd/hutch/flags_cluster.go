@@ -46,7 +46,7 @@ var (
 	apiKeyPattern   = regexp.MustCompile(`^e2b_[0-9a-f]{40}$`)
 )
 
-// minLostAfter leaves a resume's lease, which is half of it, room for two statuses.
+// minLostAfter keeps one missed status from losing a node.
 const minLostAfter = 10 * time.Second
 
 func (f clusterFlags) check(databaseURL string) error {

@@ -186,8 +186,8 @@ func TestCutOffNodeIsWaitedFor(t *testing.T) {
 func TestLostNodeAndItsReturn(t *testing.T) {
 	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
 		s.set(func(n *simNode) { n.slots = 0 }, "n2", "n3")
-		running, paused, resuming, killed := a.create(), a.create(), a.create(), a.create()
-		for _, id := range []string{running, paused, resuming} {
+		running, paused, killed := a.create(), a.create(), a.create()
+		for _, id := range []string{running, paused} {
 			a.pause(id)
 		}
 		must(t, a.connect(running))
@@ -196,26 +196,15 @@ func TestLostNodeAndItsReturn(t *testing.T) {
 		must(t, err)
 		s.set(func(n *simNode) { n.slots = 1000 }, "n2", "n3")
 
-		// The node is cut off just after it has started a resume.
-		s.intercept(func(_ *instance, _, call string, back bool) error {
-			if call == "Start" && back {
-				s.cut("n1")
-				return errCut
-			}
-			return nil
-		})
-		wantError(t, a.connect(resuming), sandbox.ErrUnavailable, "cut")
+		s.cut("n1")
 		wantError(t, b.Kill(b.ctx, team, killed), sandbox.ErrUnavailable, "")
 		must(t, b.connect(paused))
 		b.wantWhole(paused, 1)
 		pass(lostAfter / 2)
-		wantError(t, b.connect(resuming), sandbox.ErrUnavailable, "does not answer")
 		b.wantState(running, sandbox.StateRunning)
 
 		pass(lostAfter/2 + aWhile)
 		b.wantNode("n1", sandbox.NodeLost)
-		must(t, b.connect(resuming))
-		a.wantWhole(resuming, 1)
 		b.wantState(running, gone)
 		wantEqual(t, stream.Context().Err() != nil, true)
 		b.wantLog(running, "n1, stopped answering")
@@ -227,6 +216,69 @@ func TestLostNodeAndItsReturn(t *testing.T) {
 		a.wantNode("n1", sandbox.NodeReady)
 		wantEqual(t, a.get(a.create()).NodeID, "n1")
 		a.wantState(running, gone)
+		s.wantNoLeak(a)
+	})
+}
+
+// cutAfter parts a node from all instances as soon as it has served a call of a kind.
+func (s *site) cutAfter(kind string) {
+	s.intercept(func(_ *instance, node, call string, back bool) error {
+		if call == kind && back {
+			s.cut(node)
+			return errCut
+		}
+		return nil
+	})
+}
+
+// A simulated node kills nothing by itself, like one whose process is down.
+func TestUnansweredResumeNeverRunsTwice(t *testing.T) {
+	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
+		id := a.create()
+		a.pause(id)
+		s.cutAfter("Start")
+		wantError(t, a.connect(id), sandbox.ErrUnavailable, "cut")
+		pass(lostAfter / 2)
+		wantError(t, b.connect(id), sandbox.ErrUnavailable, "does not answer")
+		s.heal()
+		pass(aWhile)
+		b.wantState(id, sandbox.StatePaused)
+
+		s.cutAfter("Start")
+		wantError(t, a.connect(id), sandbox.ErrUnavailable, "cut")
+		pass(lostAfter + aWhile)
+		wantError(t, b.connect(id), sandbox.ErrNotFound, id)
+		b.wantLog(id, "stopped answering")
+		b.wantWhole(b.createFrom(b.snapshots()[0]), 1)
+		s.heal()
+		pass(aWhile)
+		s.wantNoLeak(a)
+	})
+}
+
+func TestSandboxOutlivesANodeThatCannotBeRunningIt(t *testing.T) {
+	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
+		id := a.create()
+		s.intercept(func(_ *instance, node, call string, _ bool) error {
+			if call == "Stop" {
+				s.cut(node)
+				return errCut
+			}
+			return nil
+		})
+		wantError(t, a.Pause(a.ctx, team, id, true), sandbox.ErrUnavailable, "cut")
+		pass(lostAfter + aWhile)
+		must(t, b.connect(id))
+		b.wantWhole(id, 1)
+		s.heal()
+		pass(aWhile)
+
+		b.pause(id)
+		s.cutAfter("Fetch")
+		must(t, b.connect(id))
+		b.wantWhole(id, 1)
+		s.heal()
+		pass(aWhile)
 		s.wantNoLeak(a)
 	})
 }
@@ -390,27 +442,24 @@ func TestDatabaseAway(t *testing.T) {
 	})
 }
 
-func TestInstanceWithoutDatabaseRenewsNoLease(t *testing.T) {
+func TestResumesOutlastTheDatabase(t *testing.T) {
 	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
-		running, resuming, paused := a.create(), a.create(), a.create()
-		a.pause(resuming)
-		a.pause(paused)
+		recorded, unrecorded := a.create(), a.create()
+		a.pause(recorded)
+		a.pause(unrecorded)
+		must(t, a.connect(recorded))
 		release := s.stall(a, "Start", true)
-		resumed := inBackground(func() error { return a.connect(resuming) })
+		resumed := inBackground(func() error { return a.connect(unrecorded) })
 		s.setDatabaseAway(true)
 		release()
 		wantEqual(t, <-resumed != nil, true)
-		pass(lostAfter - time.Second)
-		s.with(func() { wantEqual(t, len(s.runs[resuming]), 0) })
+		pass(2 * lostAfter)
+		must(t, a.write(recorded, 2))
 
-		// No time passes, so no beat comes before this resume.
 		s.setDatabaseAway(false)
-		must(t, b.connect(paused))
 		pass(aWhile)
-		must(t, b.connect(resuming))
-		for _, id := range []string{running, resuming, paused} {
-			b.wantWhole(id, 1)
-		}
+		b.wantWhole(recorded, 1, 2)
+		b.wantWhole(unrecorded, 1)
 		s.wantNoLeak(b)
 	})
 }

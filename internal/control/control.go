@@ -16,8 +16,8 @@
 //     it carries the record's version. So a late call undoes nothing.
 //   - A run's number is never used again. Its successor is started only after it is
 //     known to be stopped, or its node is lost.
-//   - A run on a lost node has no successor unless it was frozen, or was never
-//     confirmed, in which case its node has killed it.
+//   - A run on a lost node has no successor unless it was frozen. So nothing counts
+//     on a clock, or on a node that cannot be heard.
 //   - A run is stopped for a pause only after its state is recorded as saved.
 //   - A state is deleted only after the loss of its last reference is durable.
 //   - What concerns only a running sandbox is not flushed to disk, since a loss of
@@ -71,8 +71,6 @@ type Control struct {
 	// beats belongs to beat, which also replaces others.
 	beats  int64
 	others atomic.Pointer[map[string]pulse]
-	// lastBeat is when the last beat that reached the store began.
-	lastBeat atomic.Pointer[time.Time]
 
 	makeTemplate atomic.Pointer[func(context.Context, sandbox.Ref) error]
 

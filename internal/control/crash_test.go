@@ -295,7 +295,7 @@ func (tr transition) crash(t *testing.T, s *site, in *instance, id string, steps
 		if sb.Phase == sandbox.Running {
 			running++
 			s.with(func() {
-				if run := s.runs[sb.ID][0]; run.frozen || run.lease != 0 || !slices.Equal(run.policy.AllowDomains, sb.Network.Egress.Allow) {
+				if run := s.runs[sb.ID][0]; run.frozen || !slices.Equal(run.policy.AllowDomains, sb.Network.Egress.Allow) {
 					t.Fatalf("a run is left as %+v", run)
 				}
 			})

@@ -13,7 +13,7 @@ var queuedEvents = control.Events{Record: func(e sandbox.Event) store.Step {
 	return store.QueueEvent(store.QueuedEvent{SandboxID: e.Sandbox.ID, Version: e.Sandbox.Version, Body: string(e.Type)})
 }}
 
-var wholeLife = regexp.MustCompile(`^created (paused resumed )*(killed|paused killed|lost) $`)
+var wholeLife = regexp.MustCompile(`^created (paused resumed )*(paused )?(killed|lost) $`)
 
 // wantWholeLives wants the events of each sandbox, all of which have ended, to tell
 // its life with nothing missing or repeated, whatever went wrong on the way.

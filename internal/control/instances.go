@@ -36,25 +36,15 @@ func (c *Control) keepBeating() {
 // beat shows that this instance lives, and learns of the others and of the nodes.
 func (c *Control) beat(ctx context.Context) error {
 	c.beats++
-	began := time.Now()
 	self := store.Instance{ID: c.instance, Beat: c.beats, SilentNodes: c.longSilent()}
 	if err := c.store.Apply(ctx, store.Beat(self)); err != nil {
 		return err
 	}
-	c.lastBeat.Store(&began)
 	instances, err := c.store.Instances(ctx)
 	if err != nil {
 		return err
 	}
 	return errors.Join(c.takePulses(ctx, instances), c.loseNodes(ctx, self.SilentNodes, instances), c.loadNodes(ctx))
-}
-
-// cutOff reports whether the others may be taking this instance for dead. It goes by
-// time, because a beat may hang rather than fail. With a lease of half of LostAfter,
-// a quarter remains between the end of a run and its resume elsewhere.
-func (c *Control) cutOff() bool {
-	last := c.lastBeat.Load()
-	return last != nil && time.Since(*last) > c.config.LostAfter/4
 }
 
 func (c *Control) takePulses(ctx context.Context, instances []store.Instance) error {

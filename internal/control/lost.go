@@ -27,13 +27,13 @@ func (c *Control) writeOff(ctx context.Context, sb *sandbox.Sandbox) error {
 	if err != nil || !node.Lost() {
 		return err
 	}
-	switch sb.Phase {
-	case sandbox.Starting:
+	switch {
+	case sb.Phase == sandbox.Starting:
 		err = c.remove(ctx, sb, undoCreate(sb))
-	case sandbox.Killing:
+	case sb.Phase == sandbox.Killing:
 		err = c.remove(ctx, sb)
-	case sandbox.Resuming, sandbox.Stopping:
-		// No request has reached the run since the saved state.
+	case sb.Phase == sandbox.Stopping && sb.Origin == sandbox.Source{}:
+		// It is frozen, unlike a resume that went unanswered, which may be running.
 		_, err = c.commit(ctx, sb, markAtRest)
 	default:
 		_, err = c.lose(ctx, sb, "its node, "+sb.NodeID+", stopped answering")

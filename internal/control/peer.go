@@ -6,7 +6,6 @@ import (
 	"io"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"hutch/internal/gen/nodev1"
@@ -26,9 +25,6 @@ type peer struct {
 	id, address string
 	// client is nil if this instance has no way to the node.
 	client Node
-	// cutOff is Control.cutOff, and unrenewed is what it gave for the last status.
-	cutOff    func() bool
-	unrenewed atomic.Bool
 
 	// alive ends when the node changes its address or is removed, and with Control.alive.
 	alive context.Context //nolint:containedctx // It is the lifetime of the peer's loops.
@@ -75,7 +71,7 @@ func (v nodeView) state() sandbox.NodeState {
 
 func (c *Control) newPeer(node sandbox.Node) *peer {
 	p := &peer{
-		id: node.ID, address: node.Address, cutOff: c.cutOff,
+		id: node.ID, address: node.Address,
 		askSoon: newSignal(), reconcileSoon: newSignal(), asked: make(chan struct{}),
 		saving: make(turns, parallelism()), tending: make(turns, maxTending),
 		view: nodeView{Node: node, silentSince: time.Now()},
@@ -129,13 +125,11 @@ func (p *peer) ask() {
 	}
 	ctx, cancel := context.WithTimeout(p.alive, statusPatience)
 	defer cancel()
-	cutOff := p.cutOff()
-	status, err := p.client.Status(ctx, &nodev1.StatusRequest{CutOff: cutOff})
+	status, err := p.client.Status(ctx, &nodev1.StatusRequest{})
 	if err != nil {
 		p.missed(err)
 		return
 	}
-	p.unrenewed.Store(cutOff)
 	cached := make(map[string]bool, len(status.GetCached()))
 	for _, key := range status.GetCached() {
 		cached[key] = true

@@ -168,9 +168,8 @@ func (c *Control) place(n needs, sb *sandbox.Sandbox) (node string, _ store.Step
 	return p.id, store.Place(v.Node, sb), nil
 }
 
-// placeSaved is place for a sandbox that has something to lose. It first makes sure
-// of the node, since a start that goes unanswered holds the sandbox until the node
-// is back or lost.
+// placeSaved is place for a sandbox that has something to lose: a start that goes
+// unanswered holds the sandbox until the node is back, and is lost with the node.
 func (c *Control) placeSaved(ctx context.Context, sb *sandbox.Sandbox, source sandbox.Source) (string, store.Step, error) {
 	n, err := c.needsOf(ctx, sb, source)
 	if err != nil {
@@ -182,13 +181,31 @@ func (c *Control) placeSaved(ctx context.Context, sb *sandbox.Sandbox, source sa
 			return node, step, err
 		}
 		if p := c.knownPeer(node); p != nil {
-			if _, err := p.find(ctx, runOf(sb), probePatience); err == nil || isMissing(err) {
+			if p.prepare(ctx, sb) {
 				return node, step, nil
 			}
 			p.askSoon.raise()
 		}
 		n.not = append(n.not, node)
 	}
+}
+
+// prepare does the slow part of a resume while the sandbox can still go elsewhere,
+// and reports whether the node answers. Start meets any other fault again.
+func (p *peer) prepare(ctx context.Context, sb *sandbox.Sandbox) bool {
+	answers := func() bool {
+		_, err := p.find(ctx, runOf(sb), probePatience)
+		return err == nil || isMissing(err)
+	}
+	if !answers() {
+		return false
+	}
+	// While a moving sandbox is at rest, every instance would have some node fetch it.
+	if sb.Moving() {
+		return true
+	}
+	_, err := p.client.Fetch(ctx, &nodev1.FetchRequest{State: sb.Saved.ID})
+	return err == nil || answers()
 }
 
 // maxFormerNodes bounds how far back a sandbox's log is looked for.

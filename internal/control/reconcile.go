@@ -158,7 +158,7 @@ func (c *Control) isInOrder(f finding, sb *sandbox.Sandbox) bool {
 	case sb.Hidden && sb.Owner != c.instance && !c.seemsAlive(sb.Owner):
 		return false
 	default:
-		return f.own != nil && !f.own.GetFrozen() && !f.own.GetUnconfirmed() && !f.own.GetNeedsPolicy()
+		return f.own != nil && !f.own.GetFrozen() && !f.own.GetNeedsPolicy()
 	}
 }
 
@@ -219,7 +219,7 @@ func (c *Control) tendRecord(ctx context.Context, sb *sandbox.Sandbox, f finding
 	if f.own.GetNeedsPolicy() {
 		err = c.restorePolicy(ctx, sb)
 	}
-	if f.own.GetFrozen() || f.own.GetUnconfirmed() {
+	if f.own.GetFrozen() {
 		err = errors.Join(err, c.thaw(ctx, sb))
 	}
 	return err

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"time"
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -60,7 +59,6 @@ type simNode struct {
 	runs    map[string]*simRun
 	stopped map[string]int64
 	logs    map[string][]*nodev1.LogEntry
-	asked   time.Time
 	version int64
 	changed chan struct{}
 }
@@ -71,7 +69,6 @@ type simRun struct {
 	request         *nodev1.StartRequest
 	policy          *nodev1.Policy
 	version         int64
-	lease           time.Duration
 	frozen, pressed bool
 	adopted         bool
 }
@@ -112,12 +109,9 @@ func (n *simNode) end(id string) {
 	}
 }
 
-// lapsed stands for the node's own timer: such a run is dead, though not yet removed.
-func (r *simRun) lapsed() bool { return r.lease != 0 && time.Since(r.node.asked) > r.lease }
-
 func (n *simNode) find(which *nodev1.Run) (*simRun, error) {
 	r := n.runs[which.SandboxId]
-	if r == nil || r.request.Run.Number != which.Number || r.lapsed() {
+	if r == nil || r.request.Run.Number != which.Number {
 		return nil, failure(connect.CodeNotFound, "the run is not here")
 	}
 	return r, nil
@@ -139,21 +133,13 @@ func (n *simNode) findInTurn(which *nodev1.Run) (*simRun, error) {
 func (w *world) wantAlone(r *simRun) {
 	id := r.request.Run.SandboxId
 	for _, other := range w.runs[id] {
-		if other != r && !other.frozen && !other.lapsed() {
+		if other != r && !other.frozen {
 			w.t.Errorf("sandbox %s runs twice: on %s and on %s", id, other.node.id, r.node.id)
 		}
 	}
 }
 
-func (n *simNode) status(req *nodev1.StatusRequest) (*nodev1.StatusResponse, error) {
-	for id, r := range n.runs {
-		if r.lapsed() {
-			n.end(id)
-		}
-	}
-	if !req.GetCutOff() {
-		n.asked = time.Now()
-	}
+func (n *simNode) status(*nodev1.StatusRequest) (*nodev1.StatusResponse, error) {
 	return &nodev1.StatusResponse{
 		MemoryFree: int64(n.slots-len(n.runs)) * guestMemory, MemoryTotal: int64(n.slots) * guestMemory, DiskFree: 1 << 40,
 		Cached: n.cached, CpuLevels: n.cpuLevels, VolumeStore: n.volumeStore, Leaving: n.leaving,
@@ -175,7 +161,7 @@ func (n *simNode) start(req *nodev1.StartRequest) (*nodev1.StartResponse, error)
 	case req.Source.State != "" && state == nil:
 		return nil, failure(connect.CodeNotFound, "no such state")
 	}
-	r := &simRun{node: n, request: req, policy: req.Policy, lease: req.Lease.AsDuration()}
+	r := &simRun{node: n, request: req, policy: req.Policy}
 	if state != nil {
 		r.files = slices.Clone(state.files)
 	}
@@ -219,7 +205,7 @@ func (n *simNode) checkpoint(req *nodev1.CheckpointRequest) (*nodev1.CheckpointR
 func (n *simNode) thaw(req *nodev1.ThawRequest) (*nodev1.ThawResponse, error) {
 	r, err := n.findInTurn(req.Run)
 	if err == nil {
-		r.frozen, r.lease = false, 0
+		r.frozen = false
 		n.world.wantAlone(r)
 	}
 	return nil, err
@@ -237,7 +223,7 @@ func (n *simNode) stop(req *nodev1.StopRequest) (*nodev1.StopResponse, error) {
 func (r *simRun) status() *nodev1.RunStatus {
 	return &nodev1.RunStatus{
 		Run:    &nodev1.Run{SandboxId: r.request.Run.SandboxId, Number: r.request.Run.Number},
-		Frozen: r.frozen, WantsPause: r.pressed, NeedsPolicy: r.adopted, Unconfirmed: r.lease != 0,
+		Frozen: r.frozen, WantsPause: r.pressed, NeedsPolicy: r.adopted,
 	}
 }
 
@@ -355,6 +341,10 @@ func (w wire) Forget(ctx context.Context, req *nodev1.ForgetRequest) (*nodev1.Fo
 		delete(w.node.stopped, req.SandboxId)
 		return nil
 	})
+}
+
+func (w wire) Fetch(ctx context.Context, _ *nodev1.FetchRequest) (*nodev1.FetchResponse, error) {
+	return plainly(ctx, w, "Fetch", func() *nodev1.FetchResponse { return nil })
 }
 
 func (w wire) Warm(ctx context.Context, _ *nodev1.WarmRequest) (*nodev1.WarmResponse, error) {

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	"hutch/internal/gen/nodev1"
 	"hutch/internal/sandbox"
@@ -34,16 +33,9 @@ func (c *Control) start(ctx context.Context, sb *sandbox.Sandbox, policy *nodev1
 		}
 		request := startRequest(sb, policy)
 		request.Shared = pooled
-		if sb.Phase == sandbox.Resuming && !c.alone() {
-			request.Lease = durationpb.New(c.config.LostAfter / 2)
-			if p := c.knownPeer(sb.NodeID); p != nil && p.unrenewed.Load() {
-				// The store has only just come back, and the lease would begin lapsed.
-				_, _ = node.Status(ctx, &nodev1.StatusRequest{}) // Start meets the same fault.
-			}
-		}
 		_, err = node.Start(ctx, request)
 		if err == nil {
-			return c.confirmStart(ctx, sb, request.Lease != nil)
+			return c.confirmStart(ctx, sb)
 		}
 		c.prompt(sb.NodeID)
 		if refused = append(refused, sb.NodeID); connect.CodeOf(err) == connect.CodeResourceExhausted && len(refused) < maxRefusals {
@@ -78,7 +70,7 @@ func (c *Control) tryElsewhere(ctx context.Context, sb *sandbox.Sandbox, refused
 	return next, err == nil
 }
 
-func (c *Control) confirmStart(ctx context.Context, sb *sandbox.Sandbox, leased bool) (*sandbox.Sandbox, error) {
+func (c *Control) confirmStart(ctx context.Context, sb *sandbox.Sandbox) (*sandbox.Sandbox, error) {
 	switch {
 	case sb.Phase == sandbox.Starting:
 		c.note(ctx, sb, "info", "The sandbox started.")
@@ -94,7 +86,7 @@ func (c *Control) confirmStart(ctx context.Context, sb *sandbox.Sandbox, leased 
 		}
 		next.Phase, next.Origin, next.Suspension = sandbox.Running, sandbox.Source{}, ""
 	})
-	if isStale(err) || err == nil && leased && c.thaw(ctx, next) != nil {
+	if isStale(err) {
 		c.prompt(sb.NodeID)
 	}
 	return next, err
@@ -110,6 +102,7 @@ func newStart(sb *sandbox.Sandbox) time.Time {
 }
 
 // abandonStart stops the run, because a Start that failed to answer may have worked.
+// The record keeps its origin until then, which tells it from that of a frozen run.
 func (c *Control) abandonStart(ctx context.Context, sb *sandbox.Sandbox, cause error) (_ *sandbox.Sandbox, err error) {
 	if sb.Phase == sandbox.Starting {
 		sb, err = c.begin(ctx, sb, func(next *sandbox.Sandbox) { next.Phase = sandbox.Killing }, undoCreate(sb))

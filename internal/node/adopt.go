@@ -53,7 +53,6 @@ func (n *Node) adopt(g *guest, c claim) (cause string) {
 	}
 	r := newRun(c.Sandbox, c.Run)
 	r.guest = g
-	r.lease.Store(int64(g.readLease()))
 	_, err = os.Stat(g.file(frozenFile))
 	r.frozen.Store(err == nil)
 	r.needsPolicy.Store(true)

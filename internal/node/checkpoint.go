@@ -124,9 +124,6 @@ func (n *Node) Thaw(_ context.Context, req *nodev1.ThawRequest) (*nodev1.ThawRes
 	if err := r.inTurn(req.GetRun(), nil); err != nil {
 		return nil, err
 	}
-	if err := r.confirm(); err != nil {
-		return nil, coded(err)
-	}
 	return &nodev1.ThawResponse{}, coded(r.thaw())
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"hutch/internal/blob"
 	"hutch/internal/engine"
+	"hutch/internal/gen/nodev1"
 	"hutch/internal/volume"
 )
 
@@ -58,6 +59,12 @@ func (n *Node) keepCache() {
 			slog.Warn("the cache could not be trimmed", "error", err)
 		}
 	})
+}
+
+// Fetch implements nodev1.NodeServiceClient.
+func (n *Node) Fetch(ctx context.Context, req *nodev1.FetchRequest) (*nodev1.FetchResponse, error) {
+	_, err := n.originOf(ctx, &nodev1.Source{State: req.GetState()})
+	return &nodev1.FetchResponse{}, coded(err)
 }
 
 // fetch brings here what a guest runs on.

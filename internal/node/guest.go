@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
-	"time"
 
 	"hutch/internal/blob"
 	"hutch/internal/engine"
@@ -149,8 +148,6 @@ const (
 	claimFile = "claim.json"
 	// frozenFile is there while the guest may be frozen.
 	frozenFile = "frozen"
-	// leaseFile holds the lease of a run until that is confirmed.
-	leaseFile = "lease"
 )
 
 // claim is what the next process needs in order to adopt a run.
@@ -166,10 +163,6 @@ func (g *guest) file(name string) string { return filepath.Join(g.Dir, name) }
 func (g *guest) writeClaim(r *run) error {
 	text, err := json.Marshal(claim{Sandbox: r.id, Run: r.number, Link: g.link.Name(), Base: g.base})
 	if err != nil {
-		return err
-	}
-	// The lease comes first, so that no claim is ever found without it.
-	if err := g.writeLease(time.Duration(r.lease.Load())); err != nil {
 		return err
 	}
 	return os.WriteFile(g.file(claimFile), text, 0o600)

@@ -86,8 +86,6 @@ type Node struct {
 	starting atomic.Int64
 	// loading is what those that have started are yet to load.
 	loading atomic.Int64
-	// asked is when control last asked for the status while in touch with its database.
-	asked atomic.Pointer[time.Time]
 
 	// alive ends when Close begins, and work counts what Close waits for.
 	alive context.Context
@@ -132,8 +130,6 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 	if config.Bucket != nil {
 		n.work.Go(n.keepCache)
 	}
-	n.asked.Store(new(time.Now()))
-	n.work.Go(func() { n.every(time.Second, n.endLapsedRuns) })
 	return n, nil
 }
 

@@ -34,8 +34,6 @@ type run struct {
 	frozen      atomic.Bool
 	wantsPause  atomic.Bool
 	needsPolicy atomic.Bool
-	// lease is how long the run may outlast control's silence, and zero once it is confirmed.
-	lease atomic.Int64
 	// fence is held to check and raise version, and to change the policy.
 	fence   sync.Mutex
 	version int64
@@ -109,7 +107,6 @@ func (n *Node) beginRun(req *nodev1.StartRequest) (*run, error) {
 		return nil, errLeaving
 	}
 	r := newRun(id, number)
-	r.lease.Store(int64(req.GetLease().AsDuration()))
 	n.runs[id] = r
 	n.work.Go(func() {
 		r.guest, r.err = n.startGuest(r, req)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"time"
 
 	"connectrpc.com/connect"
 	"golang.org/x/sys/unix"
@@ -13,10 +12,7 @@ import (
 )
 
 // Status implements nodev1.NodeServiceClient.
-func (n *Node) Status(_ context.Context, req *nodev1.StatusRequest) (*nodev1.StatusResponse, error) {
-	if !req.GetCutOff() {
-		n.asked.Store(new(time.Now()))
-	}
+func (n *Node) Status(context.Context, *nodev1.StatusRequest) (*nodev1.StatusResponse, error) {
 	var host unix.Sysinfo_t
 	if err := unix.Sysinfo(&host); err != nil {
 		return nil, coded(err)
@@ -61,7 +57,6 @@ func (r *run) status() *nodev1.RunStatus {
 		Frozen:      r.frozen.Load(),
 		WantsPause:  r.wantsPause.Load(),
 		NeedsPolicy: r.needsPolicy.Load(),
-		Unconfirmed: r.lease.Load() != 0,
 	}
 }
 
@@ -77,16 +72,4 @@ func (r *run) inTurn(call *nodev1.Run, do func() error) error {
 		return nil
 	}
 	return do()
-}
-
-// endLapsedRuns kills the runs that control may by now be starting elsewhere.
-func (n *Node) endLapsedRuns() {
-	silence := time.Since(*n.asked.Load())
-	for _, r := range n.allRuns() {
-		if lease := time.Duration(r.lease.Load()); lease != 0 && silence > lease {
-			n.journal.add(r.id, "error", "The node lost touch with control during a resume, and ended the run.")
-			n.end(r)
-			n.announce()
-		}
-	}
 }

@@ -47,6 +47,8 @@ const (
 	NodeServiceStatusProcedure = "/hutch.node.v1.NodeService/Status"
 	// NodeServiceStartProcedure is the fully-qualified name of the NodeService's Start RPC.
 	NodeServiceStartProcedure = "/hutch.node.v1.NodeService/Start"
+	// NodeServiceFetchProcedure is the fully-qualified name of the NodeService's Fetch RPC.
+	NodeServiceFetchProcedure = "/hutch.node.v1.NodeService/Fetch"
 	// NodeServiceCheckpointProcedure is the fully-qualified name of the NodeService's Checkpoint RPC.
 	NodeServiceCheckpointProcedure = "/hutch.node.v1.NodeService/Checkpoint"
 	// NodeServiceThawProcedure is the fully-qualified name of the NodeService's Thaw RPC.
@@ -96,14 +98,15 @@ type NodeServiceClient interface {
 	// leaving, after which another node is tried; not_found for a missing image or
 	// state; data_loss for a damaged state.
 	Start(context.Context, *StartRequest) (*StartResponse, error)
+	// Fetch brings a saved state, and what lies under it, into the node's cache.
+	Fetch(context.Context, *FetchRequest) (*FetchResponse, error)
 	// Checkpoint saves a run as a new state and returns once that is durable. If
 	// it fails, the state does not exist and the sandbox goes on running. If the
 	// state exists already it succeeds at once.
 	//
 	// Errors: not_found if the run is not here; resource_exhausted for a full disk.
 	Checkpoint(context.Context, *CheckpointRequest) (*CheckpointResponse, error)
-	// Thaw lets a frozen run go on, and confirms an unconfirmed one. It does nothing
-	// to any other.
+	// Thaw lets a frozen run go on. It does nothing to any other.
 	//
 	// Errors: not_found if the run is not here.
 	Thaw(context.Context, *ThawRequest) (*ThawResponse, error)
@@ -173,6 +176,12 @@ func NewNodeServiceClient(httpClient connect.HTTPClient, baseURL string, opts ..
 			httpClient,
 			baseURL+NodeServiceStartProcedure,
 			connect.WithSchema(nodeServiceMethods.ByName("Start")),
+			connect.WithClientOptions(opts...),
+		),
+		fetch: connect.NewClient[FetchRequest, FetchResponse](
+			httpClient,
+			baseURL+NodeServiceFetchProcedure,
+			connect.WithSchema(nodeServiceMethods.ByName("Fetch")),
 			connect.WithClientOptions(opts...),
 		),
 		checkpoint: connect.NewClient[CheckpointRequest, CheckpointResponse](
@@ -278,6 +287,7 @@ func NewNodeServiceClient(httpClient connect.HTTPClient, baseURL string, opts ..
 type nodeServiceClient struct {
 	status       *connect.Client[StatusRequest, StatusResponse]
 	start        *connect.Client[StartRequest, StartResponse]
+	fetch        *connect.Client[FetchRequest, FetchResponse]
 	checkpoint   *connect.Client[CheckpointRequest, CheckpointResponse]
 	thaw         *connect.Client[ThawRequest, ThawResponse]
 	stop         *connect.Client[StopRequest, StopResponse]
@@ -308,6 +318,15 @@ func (c *nodeServiceClient) Status(ctx context.Context, req *StatusRequest) (*St
 // Start calls hutch.node.v1.NodeService.Start.
 func (c *nodeServiceClient) Start(ctx context.Context, req *StartRequest) (*StartResponse, error) {
 	response, err := c.start.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Fetch calls hutch.node.v1.NodeService.Fetch.
+func (c *nodeServiceClient) Fetch(ctx context.Context, req *FetchRequest) (*FetchResponse, error) {
+	response, err := c.fetch.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -472,14 +491,15 @@ type NodeServiceHandler interface {
 	// leaving, after which another node is tried; not_found for a missing image or
 	// state; data_loss for a damaged state.
 	Start(context.Context, *StartRequest) (*StartResponse, error)
+	// Fetch brings a saved state, and what lies under it, into the node's cache.
+	Fetch(context.Context, *FetchRequest) (*FetchResponse, error)
 	// Checkpoint saves a run as a new state and returns once that is durable. If
 	// it fails, the state does not exist and the sandbox goes on running. If the
 	// state exists already it succeeds at once.
 	//
 	// Errors: not_found if the run is not here; resource_exhausted for a full disk.
 	Checkpoint(context.Context, *CheckpointRequest) (*CheckpointResponse, error)
-	// Thaw lets a frozen run go on, and confirms an unconfirmed one. It does nothing
-	// to any other.
+	// Thaw lets a frozen run go on. It does nothing to any other.
 	//
 	// Errors: not_found if the run is not here.
 	Thaw(context.Context, *ThawRequest) (*ThawResponse, error)
@@ -545,6 +565,12 @@ func NewNodeServiceHandler(svc NodeServiceHandler, opts ...connect.HandlerOption
 		NodeServiceStartProcedure,
 		svc.Start,
 		connect.WithSchema(nodeServiceMethods.ByName("Start")),
+		connect.WithHandlerOptions(opts...),
+	)
+	nodeServiceFetchHandler := connect.NewUnaryHandlerSimple(
+		NodeServiceFetchProcedure,
+		svc.Fetch,
+		connect.WithSchema(nodeServiceMethods.ByName("Fetch")),
 		connect.WithHandlerOptions(opts...),
 	)
 	nodeServiceCheckpointHandler := connect.NewUnaryHandlerSimple(
@@ -649,6 +675,8 @@ func NewNodeServiceHandler(svc NodeServiceHandler, opts ...connect.HandlerOption
 			nodeServiceStatusHandler.ServeHTTP(w, r)
 		case NodeServiceStartProcedure:
 			nodeServiceStartHandler.ServeHTTP(w, r)
+		case NodeServiceFetchProcedure:
+			nodeServiceFetchHandler.ServeHTTP(w, r)
 		case NodeServiceCheckpointProcedure:
 			nodeServiceCheckpointHandler.ServeHTTP(w, r)
 		case NodeServiceThawProcedure:
@@ -696,6 +724,10 @@ func (UnimplementedNodeServiceHandler) Status(context.Context, *StatusRequest) (
 
 func (UnimplementedNodeServiceHandler) Start(context.Context, *StartRequest) (*StartResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.Start is not implemented"))
+}
+
+func (UnimplementedNodeServiceHandler) Fetch(context.Context, *FetchRequest) (*FetchResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("hutch.node.v1.NodeService.Fetch is not implemented"))
 }
 
 func (UnimplementedNodeServiceHandler) Checkpoint(context.Context, *CheckpointRequest) (*CheckpointResponse, error) {

@@ -20,7 +20,6 @@ package nodev1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
-	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -99,10 +98,7 @@ func (x *Run) GetVersion() int64 {
 }
 
 type StatusRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The caller is out of touch with the database, so the call renews no lease:
-	// other instances may be giving the node up.
-	CutOff        bool `protobuf:"varint,1,opt,name=cut_off,json=cutOff,proto3" json:"cut_off,omitempty"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -135,13 +131,6 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
 	return file_node_proto_rawDescGZIP(), []int{1}
-}
-
-func (x *StatusRequest) GetCutOff() bool {
-	if x != nil {
-		return x.CutOff
-	}
-	return false
 }
 
 type StatusResponse struct {
@@ -401,12 +390,8 @@ type StartRequest struct {
 	// The template's variables, overridden by those given at create.
 	Env map[string]string `protobuf:"bytes,7,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Unset means that the guest reaches nothing.
-	Policy  *Policy        `protobuf:"bytes,8,opt,name=policy,proto3" json:"policy,omitempty"`
-	Volumes []*VolumeMount `protobuf:"bytes,9,rep,name=volumes,proto3" json:"volumes,omitempty"`
-	// If set, the run is unconfirmed until a Thaw, and the node kills it should it
-	// meanwhile get no Status call without cut_off for this long. Control may then
-	// resume the sandbox elsewhere without ever having heard how this call went.
-	Lease         *durationpb.Duration `protobuf:"bytes,10,opt,name=lease,proto3" json:"lease,omitempty"`
+	Policy        *Policy        `protobuf:"bytes,8,opt,name=policy,proto3" json:"policy,omitempty"`
+	Volumes       []*VolumeMount `protobuf:"bytes,9,rep,name=volumes,proto3" json:"volumes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -504,13 +489,6 @@ func (x *StartRequest) GetVolumes() []*VolumeMount {
 	return nil
 }
 
-func (x *StartRequest) GetLease() *durationpb.Duration {
-	if x != nil {
-		return x.Lease
-	}
-	return nil
-}
-
 type VolumeMount struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	VolumeId      string                 `protobuf:"bytes,1,opt,name=volume_id,json=volumeId,proto3" json:"volume_id,omitempty"`
@@ -599,6 +577,86 @@ func (*StartResponse) Descriptor() ([]byte, []int) {
 	return file_node_proto_rawDescGZIP(), []int{7}
 }
 
+type FetchRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	State         string                 `protobuf:"bytes,1,opt,name=state,proto3" json:"state,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FetchRequest) Reset() {
+	*x = FetchRequest{}
+	mi := &file_node_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FetchRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FetchRequest) ProtoMessage() {}
+
+func (x *FetchRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FetchRequest.ProtoReflect.Descriptor instead.
+func (*FetchRequest) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *FetchRequest) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+type FetchResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FetchResponse) Reset() {
+	*x = FetchResponse{}
+	mi := &file_node_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FetchResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FetchResponse) ProtoMessage() {}
+
+func (x *FetchResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FetchResponse.ProtoReflect.Descriptor instead.
+func (*FetchResponse) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{9}
+}
+
 type CheckpointRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Run   *Run                   `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
@@ -616,7 +674,7 @@ type CheckpointRequest struct {
 
 func (x *CheckpointRequest) Reset() {
 	*x = CheckpointRequest{}
-	mi := &file_node_proto_msgTypes[8]
+	mi := &file_node_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -628,7 +686,7 @@ func (x *CheckpointRequest) String() string {
 func (*CheckpointRequest) ProtoMessage() {}
 
 func (x *CheckpointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[8]
+	mi := &file_node_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -641,7 +699,7 @@ func (x *CheckpointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointRequest.ProtoReflect.Descriptor instead.
 func (*CheckpointRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{8}
+	return file_node_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CheckpointRequest) GetRun() *Run {
@@ -683,7 +741,7 @@ type CheckpointResponse struct {
 
 func (x *CheckpointResponse) Reset() {
 	*x = CheckpointResponse{}
-	mi := &file_node_proto_msgTypes[9]
+	mi := &file_node_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -695,7 +753,7 @@ func (x *CheckpointResponse) String() string {
 func (*CheckpointResponse) ProtoMessage() {}
 
 func (x *CheckpointResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[9]
+	mi := &file_node_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -708,7 +766,7 @@ func (x *CheckpointResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointResponse.ProtoReflect.Descriptor instead.
 func (*CheckpointResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{9}
+	return file_node_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CheckpointResponse) GetSizeBytes() int64 {
@@ -734,7 +792,7 @@ type ThawRequest struct {
 
 func (x *ThawRequest) Reset() {
 	*x = ThawRequest{}
-	mi := &file_node_proto_msgTypes[10]
+	mi := &file_node_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -746,7 +804,7 @@ func (x *ThawRequest) String() string {
 func (*ThawRequest) ProtoMessage() {}
 
 func (x *ThawRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[10]
+	mi := &file_node_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -759,7 +817,7 @@ func (x *ThawRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThawRequest.ProtoReflect.Descriptor instead.
 func (*ThawRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{10}
+	return file_node_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ThawRequest) GetRun() *Run {
@@ -777,7 +835,7 @@ type ThawResponse struct {
 
 func (x *ThawResponse) Reset() {
 	*x = ThawResponse{}
-	mi := &file_node_proto_msgTypes[11]
+	mi := &file_node_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -789,7 +847,7 @@ func (x *ThawResponse) String() string {
 func (*ThawResponse) ProtoMessage() {}
 
 func (x *ThawResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[11]
+	mi := &file_node_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -802,7 +860,7 @@ func (x *ThawResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThawResponse.ProtoReflect.Descriptor instead.
 func (*ThawResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{11}
+	return file_node_proto_rawDescGZIP(), []int{13}
 }
 
 type StopRequest struct {
@@ -814,7 +872,7 @@ type StopRequest struct {
 
 func (x *StopRequest) Reset() {
 	*x = StopRequest{}
-	mi := &file_node_proto_msgTypes[12]
+	mi := &file_node_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -826,7 +884,7 @@ func (x *StopRequest) String() string {
 func (*StopRequest) ProtoMessage() {}
 
 func (x *StopRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[12]
+	mi := &file_node_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -839,7 +897,7 @@ func (x *StopRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopRequest.ProtoReflect.Descriptor instead.
 func (*StopRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{12}
+	return file_node_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *StopRequest) GetRun() *Run {
@@ -857,7 +915,7 @@ type StopResponse struct {
 
 func (x *StopResponse) Reset() {
 	*x = StopResponse{}
-	mi := &file_node_proto_msgTypes[13]
+	mi := &file_node_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -869,7 +927,7 @@ func (x *StopResponse) String() string {
 func (*StopResponse) ProtoMessage() {}
 
 func (x *StopResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[13]
+	mi := &file_node_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -882,7 +940,7 @@ func (x *StopResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopResponse.ProtoReflect.Descriptor instead.
 func (*StopResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{13}
+	return file_node_proto_rawDescGZIP(), []int{15}
 }
 
 type ListRequest struct {
@@ -896,7 +954,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_node_proto_msgTypes[14]
+	mi := &file_node_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -908,7 +966,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[14]
+	mi := &file_node_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -921,7 +979,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{14}
+	return file_node_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListRequest) GetAfterVersion() int64 {
@@ -943,7 +1001,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_node_proto_msgTypes[15]
+	mi := &file_node_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -955,7 +1013,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[15]
+	mi := &file_node_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -968,7 +1026,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{15}
+	return file_node_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListResponse) GetVersion() int64 {
@@ -992,16 +1050,14 @@ type RunStatus struct {
 	// The host is short of memory or disk and asks that this run be paused.
 	WantsPause bool `protobuf:"varint,3,opt,name=wants_pause,json=wantsPause,proto3" json:"wants_pause,omitempty"`
 	// The run was adopted and waits for SetPolicy.
-	NeedsPolicy bool `protobuf:"varint,4,opt,name=needs_policy,json=needsPolicy,proto3" json:"needs_policy,omitempty"`
-	// The run was started with a lease and waits for Thaw.
-	Unconfirmed   bool `protobuf:"varint,5,opt,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
+	NeedsPolicy   bool `protobuf:"varint,4,opt,name=needs_policy,json=needsPolicy,proto3" json:"needs_policy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RunStatus) Reset() {
 	*x = RunStatus{}
-	mi := &file_node_proto_msgTypes[16]
+	mi := &file_node_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1013,7 +1069,7 @@ func (x *RunStatus) String() string {
 func (*RunStatus) ProtoMessage() {}
 
 func (x *RunStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[16]
+	mi := &file_node_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1026,7 +1082,7 @@ func (x *RunStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunStatus.ProtoReflect.Descriptor instead.
 func (*RunStatus) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{16}
+	return file_node_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *RunStatus) GetRun() *Run {
@@ -1057,13 +1113,6 @@ func (x *RunStatus) GetNeedsPolicy() bool {
 	return false
 }
 
-func (x *RunStatus) GetUnconfirmed() bool {
-	if x != nil {
-		return x.Unconfirmed
-	}
-	return false
-}
-
 type FindRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Run           *Run                   `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
@@ -1073,7 +1122,7 @@ type FindRequest struct {
 
 func (x *FindRequest) Reset() {
 	*x = FindRequest{}
-	mi := &file_node_proto_msgTypes[17]
+	mi := &file_node_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1085,7 +1134,7 @@ func (x *FindRequest) String() string {
 func (*FindRequest) ProtoMessage() {}
 
 func (x *FindRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[17]
+	mi := &file_node_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1098,7 +1147,7 @@ func (x *FindRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindRequest.ProtoReflect.Descriptor instead.
 func (*FindRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{17}
+	return file_node_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *FindRequest) GetRun() *Run {
@@ -1117,7 +1166,7 @@ type FindResponse struct {
 
 func (x *FindResponse) Reset() {
 	*x = FindResponse{}
-	mi := &file_node_proto_msgTypes[18]
+	mi := &file_node_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1129,7 +1178,7 @@ func (x *FindResponse) String() string {
 func (*FindResponse) ProtoMessage() {}
 
 func (x *FindResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[18]
+	mi := &file_node_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1142,7 +1191,7 @@ func (x *FindResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindResponse.ProtoReflect.Descriptor instead.
 func (*FindResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{18}
+	return file_node_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *FindResponse) GetStatus() *RunStatus {
@@ -1162,7 +1211,7 @@ type SetPolicyRequest struct {
 
 func (x *SetPolicyRequest) Reset() {
 	*x = SetPolicyRequest{}
-	mi := &file_node_proto_msgTypes[19]
+	mi := &file_node_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1174,7 +1223,7 @@ func (x *SetPolicyRequest) String() string {
 func (*SetPolicyRequest) ProtoMessage() {}
 
 func (x *SetPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[19]
+	mi := &file_node_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1187,7 +1236,7 @@ func (x *SetPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPolicyRequest.ProtoReflect.Descriptor instead.
 func (*SetPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{19}
+	return file_node_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SetPolicyRequest) GetRun() *Run {
@@ -1212,7 +1261,7 @@ type SetPolicyResponse struct {
 
 func (x *SetPolicyResponse) Reset() {
 	*x = SetPolicyResponse{}
-	mi := &file_node_proto_msgTypes[20]
+	mi := &file_node_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1224,7 +1273,7 @@ func (x *SetPolicyResponse) String() string {
 func (*SetPolicyResponse) ProtoMessage() {}
 
 func (x *SetPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[20]
+	mi := &file_node_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1237,7 +1286,7 @@ func (x *SetPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPolicyResponse.ProtoReflect.Descriptor instead.
 func (*SetPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{20}
+	return file_node_proto_rawDescGZIP(), []int{22}
 }
 
 type UsageRequest struct {
@@ -1252,7 +1301,7 @@ type UsageRequest struct {
 
 func (x *UsageRequest) Reset() {
 	*x = UsageRequest{}
-	mi := &file_node_proto_msgTypes[21]
+	mi := &file_node_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1264,7 +1313,7 @@ func (x *UsageRequest) String() string {
 func (*UsageRequest) ProtoMessage() {}
 
 func (x *UsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[21]
+	mi := &file_node_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1277,7 +1326,7 @@ func (x *UsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRequest.ProtoReflect.Descriptor instead.
 func (*UsageRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{21}
+	return file_node_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *UsageRequest) GetSandboxId() string {
@@ -1310,7 +1359,7 @@ type UsageResponse struct {
 
 func (x *UsageResponse) Reset() {
 	*x = UsageResponse{}
-	mi := &file_node_proto_msgTypes[22]
+	mi := &file_node_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1322,7 +1371,7 @@ func (x *UsageResponse) String() string {
 func (*UsageResponse) ProtoMessage() {}
 
 func (x *UsageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[22]
+	mi := &file_node_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1335,7 +1384,7 @@ func (x *UsageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageResponse.ProtoReflect.Descriptor instead.
 func (*UsageResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{22}
+	return file_node_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *UsageResponse) GetSamples() []*Sample {
@@ -1362,7 +1411,7 @@ type Sample struct {
 
 func (x *Sample) Reset() {
 	*x = Sample{}
-	mi := &file_node_proto_msgTypes[23]
+	mi := &file_node_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1374,7 +1423,7 @@ func (x *Sample) String() string {
 func (*Sample) ProtoMessage() {}
 
 func (x *Sample) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[23]
+	mi := &file_node_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1387,7 +1436,7 @@ func (x *Sample) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sample.ProtoReflect.Descriptor instead.
 func (*Sample) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{23}
+	return file_node_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Sample) GetTime() *timestamppb.Timestamp {
@@ -1459,7 +1508,7 @@ type LogsRequest struct {
 
 func (x *LogsRequest) Reset() {
 	*x = LogsRequest{}
-	mi := &file_node_proto_msgTypes[24]
+	mi := &file_node_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1471,7 +1520,7 @@ func (x *LogsRequest) String() string {
 func (*LogsRequest) ProtoMessage() {}
 
 func (x *LogsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[24]
+	mi := &file_node_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1484,7 +1533,7 @@ func (x *LogsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsRequest.ProtoReflect.Descriptor instead.
 func (*LogsRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{24}
+	return file_node_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *LogsRequest) GetSandboxId() string {
@@ -1517,7 +1566,7 @@ type LogsResponse struct {
 
 func (x *LogsResponse) Reset() {
 	*x = LogsResponse{}
-	mi := &file_node_proto_msgTypes[25]
+	mi := &file_node_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1529,7 +1578,7 @@ func (x *LogsResponse) String() string {
 func (*LogsResponse) ProtoMessage() {}
 
 func (x *LogsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[25]
+	mi := &file_node_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1542,7 +1591,7 @@ func (x *LogsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsResponse.ProtoReflect.Descriptor instead.
 func (*LogsResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{25}
+	return file_node_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *LogsResponse) GetEntries() []*LogEntry {
@@ -1564,7 +1613,7 @@ type LogEntry struct {
 
 func (x *LogEntry) Reset() {
 	*x = LogEntry{}
-	mi := &file_node_proto_msgTypes[26]
+	mi := &file_node_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1576,7 +1625,7 @@ func (x *LogEntry) String() string {
 func (*LogEntry) ProtoMessage() {}
 
 func (x *LogEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[26]
+	mi := &file_node_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1589,7 +1638,7 @@ func (x *LogEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogEntry.ProtoReflect.Descriptor instead.
 func (*LogEntry) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{26}
+	return file_node_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *LogEntry) GetTime() *timestamppb.Timestamp {
@@ -1624,7 +1673,7 @@ type AppendLogRequest struct {
 
 func (x *AppendLogRequest) Reset() {
 	*x = AppendLogRequest{}
-	mi := &file_node_proto_msgTypes[27]
+	mi := &file_node_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1636,7 +1685,7 @@ func (x *AppendLogRequest) String() string {
 func (*AppendLogRequest) ProtoMessage() {}
 
 func (x *AppendLogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[27]
+	mi := &file_node_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1649,7 +1698,7 @@ func (x *AppendLogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendLogRequest.ProtoReflect.Descriptor instead.
 func (*AppendLogRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{27}
+	return file_node_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *AppendLogRequest) GetSandboxId() string {
@@ -1681,7 +1730,7 @@ type AppendLogResponse struct {
 
 func (x *AppendLogResponse) Reset() {
 	*x = AppendLogResponse{}
-	mi := &file_node_proto_msgTypes[28]
+	mi := &file_node_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1693,7 +1742,7 @@ func (x *AppendLogResponse) String() string {
 func (*AppendLogResponse) ProtoMessage() {}
 
 func (x *AppendLogResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[28]
+	mi := &file_node_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1706,7 +1755,7 @@ func (x *AppendLogResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendLogResponse.ProtoReflect.Descriptor instead.
 func (*AppendLogResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{28}
+	return file_node_proto_rawDescGZIP(), []int{30}
 }
 
 type ForgetRequest struct {
@@ -1718,7 +1767,7 @@ type ForgetRequest struct {
 
 func (x *ForgetRequest) Reset() {
 	*x = ForgetRequest{}
-	mi := &file_node_proto_msgTypes[29]
+	mi := &file_node_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1730,7 +1779,7 @@ func (x *ForgetRequest) String() string {
 func (*ForgetRequest) ProtoMessage() {}
 
 func (x *ForgetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[29]
+	mi := &file_node_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1743,7 +1792,7 @@ func (x *ForgetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetRequest.ProtoReflect.Descriptor instead.
 func (*ForgetRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{29}
+	return file_node_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ForgetRequest) GetSandboxId() string {
@@ -1761,7 +1810,7 @@ type ForgetResponse struct {
 
 func (x *ForgetResponse) Reset() {
 	*x = ForgetResponse{}
-	mi := &file_node_proto_msgTypes[30]
+	mi := &file_node_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1773,7 +1822,7 @@ func (x *ForgetResponse) String() string {
 func (*ForgetResponse) ProtoMessage() {}
 
 func (x *ForgetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[30]
+	mi := &file_node_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1786,7 +1835,7 @@ func (x *ForgetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetResponse.ProtoReflect.Descriptor instead.
 func (*ForgetResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{30}
+	return file_node_proto_rawDescGZIP(), []int{32}
 }
 
 type WarmRequest struct {
@@ -1800,7 +1849,7 @@ type WarmRequest struct {
 
 func (x *WarmRequest) Reset() {
 	*x = WarmRequest{}
-	mi := &file_node_proto_msgTypes[31]
+	mi := &file_node_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1812,7 +1861,7 @@ func (x *WarmRequest) String() string {
 func (*WarmRequest) ProtoMessage() {}
 
 func (x *WarmRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[31]
+	mi := &file_node_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1825,7 +1874,7 @@ func (x *WarmRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WarmRequest.ProtoReflect.Descriptor instead.
 func (*WarmRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{31}
+	return file_node_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *WarmRequest) GetSource() *Source {
@@ -1850,7 +1899,7 @@ type WarmResponse struct {
 
 func (x *WarmResponse) Reset() {
 	*x = WarmResponse{}
-	mi := &file_node_proto_msgTypes[32]
+	mi := &file_node_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1862,7 +1911,7 @@ func (x *WarmResponse) String() string {
 func (*WarmResponse) ProtoMessage() {}
 
 func (x *WarmResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[32]
+	mi := &file_node_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1875,7 +1924,7 @@ func (x *WarmResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WarmResponse.ProtoReflect.Descriptor instead.
 func (*WarmResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{32}
+	return file_node_proto_rawDescGZIP(), []int{34}
 }
 
 type ListStatesRequest struct {
@@ -1886,7 +1935,7 @@ type ListStatesRequest struct {
 
 func (x *ListStatesRequest) Reset() {
 	*x = ListStatesRequest{}
-	mi := &file_node_proto_msgTypes[33]
+	mi := &file_node_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1898,7 +1947,7 @@ func (x *ListStatesRequest) String() string {
 func (*ListStatesRequest) ProtoMessage() {}
 
 func (x *ListStatesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[33]
+	mi := &file_node_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1911,7 +1960,7 @@ func (x *ListStatesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStatesRequest.ProtoReflect.Descriptor instead.
 func (*ListStatesRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{33}
+	return file_node_proto_rawDescGZIP(), []int{35}
 }
 
 type ListStatesResponse struct {
@@ -1923,7 +1972,7 @@ type ListStatesResponse struct {
 
 func (x *ListStatesResponse) Reset() {
 	*x = ListStatesResponse{}
-	mi := &file_node_proto_msgTypes[34]
+	mi := &file_node_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1935,7 +1984,7 @@ func (x *ListStatesResponse) String() string {
 func (*ListStatesResponse) ProtoMessage() {}
 
 func (x *ListStatesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[34]
+	mi := &file_node_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1948,7 +1997,7 @@ func (x *ListStatesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStatesResponse.ProtoReflect.Descriptor instead.
 func (*ListStatesResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{34}
+	return file_node_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ListStatesResponse) GetStates() []string {
@@ -1967,7 +2016,7 @@ type DeleteStateRequest struct {
 
 func (x *DeleteStateRequest) Reset() {
 	*x = DeleteStateRequest{}
-	mi := &file_node_proto_msgTypes[35]
+	mi := &file_node_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1979,7 +2028,7 @@ func (x *DeleteStateRequest) String() string {
 func (*DeleteStateRequest) ProtoMessage() {}
 
 func (x *DeleteStateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[35]
+	mi := &file_node_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1992,7 +2041,7 @@ func (x *DeleteStateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteStateRequest.ProtoReflect.Descriptor instead.
 func (*DeleteStateRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{35}
+	return file_node_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *DeleteStateRequest) GetState() string {
@@ -2010,7 +2059,7 @@ type DeleteStateResponse struct {
 
 func (x *DeleteStateResponse) Reset() {
 	*x = DeleteStateResponse{}
-	mi := &file_node_proto_msgTypes[36]
+	mi := &file_node_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2022,7 +2071,7 @@ func (x *DeleteStateResponse) String() string {
 func (*DeleteStateResponse) ProtoMessage() {}
 
 func (x *DeleteStateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[36]
+	mi := &file_node_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2035,7 +2084,7 @@ func (x *DeleteStateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteStateResponse.ProtoReflect.Descriptor instead.
 func (*DeleteStateResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{36}
+	return file_node_proto_rawDescGZIP(), []int{38}
 }
 
 type CollectRequest struct {
@@ -2053,7 +2102,7 @@ type CollectRequest struct {
 
 func (x *CollectRequest) Reset() {
 	*x = CollectRequest{}
-	mi := &file_node_proto_msgTypes[37]
+	mi := &file_node_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2065,7 +2114,7 @@ func (x *CollectRequest) String() string {
 func (*CollectRequest) ProtoMessage() {}
 
 func (x *CollectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[37]
+	mi := &file_node_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2078,7 +2127,7 @@ func (x *CollectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CollectRequest.ProtoReflect.Descriptor instead.
 func (*CollectRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{37}
+	return file_node_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *CollectRequest) GetKeepImages() []string {
@@ -2110,7 +2159,7 @@ type CollectResponse struct {
 
 func (x *CollectResponse) Reset() {
 	*x = CollectResponse{}
-	mi := &file_node_proto_msgTypes[38]
+	mi := &file_node_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2122,7 +2171,7 @@ func (x *CollectResponse) String() string {
 func (*CollectResponse) ProtoMessage() {}
 
 func (x *CollectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[38]
+	mi := &file_node_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2135,7 +2184,7 @@ func (x *CollectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CollectResponse.ProtoReflect.Descriptor instead.
 func (*CollectResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{38}
+	return file_node_proto_rawDescGZIP(), []int{40}
 }
 
 type Blob struct {
@@ -2149,7 +2198,7 @@ type Blob struct {
 
 func (x *Blob) Reset() {
 	*x = Blob{}
-	mi := &file_node_proto_msgTypes[39]
+	mi := &file_node_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2161,7 +2210,7 @@ func (x *Blob) String() string {
 func (*Blob) ProtoMessage() {}
 
 func (x *Blob) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[39]
+	mi := &file_node_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2174,7 +2223,7 @@ func (x *Blob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blob.ProtoReflect.Descriptor instead.
 func (*Blob) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{39}
+	return file_node_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Blob) GetShelf() string {
@@ -2202,7 +2251,7 @@ type DescribeBlobResponse struct {
 
 func (x *DescribeBlobResponse) Reset() {
 	*x = DescribeBlobResponse{}
-	mi := &file_node_proto_msgTypes[40]
+	mi := &file_node_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2214,7 +2263,7 @@ func (x *DescribeBlobResponse) String() string {
 func (*DescribeBlobResponse) ProtoMessage() {}
 
 func (x *DescribeBlobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[40]
+	mi := &file_node_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2227,7 +2276,7 @@ func (x *DescribeBlobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeBlobResponse.ProtoReflect.Descriptor instead.
 func (*DescribeBlobResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{40}
+	return file_node_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *DescribeBlobResponse) GetFiles() []*BlobFile {
@@ -2258,7 +2307,7 @@ type BlobFile struct {
 
 func (x *BlobFile) Reset() {
 	*x = BlobFile{}
-	mi := &file_node_proto_msgTypes[41]
+	mi := &file_node_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2270,7 +2319,7 @@ func (x *BlobFile) String() string {
 func (*BlobFile) ProtoMessage() {}
 
 func (x *BlobFile) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[41]
+	mi := &file_node_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2283,7 +2332,7 @@ func (x *BlobFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlobFile.ProtoReflect.Descriptor instead.
 func (*BlobFile) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{41}
+	return file_node_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *BlobFile) GetName() string {
@@ -2325,7 +2374,7 @@ type ReadBlobRequest struct {
 
 func (x *ReadBlobRequest) Reset() {
 	*x = ReadBlobRequest{}
-	mi := &file_node_proto_msgTypes[42]
+	mi := &file_node_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2337,7 +2386,7 @@ func (x *ReadBlobRequest) String() string {
 func (*ReadBlobRequest) ProtoMessage() {}
 
 func (x *ReadBlobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[42]
+	mi := &file_node_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2350,7 +2399,7 @@ func (x *ReadBlobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadBlobRequest.ProtoReflect.Descriptor instead.
 func (*ReadBlobRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{42}
+	return file_node_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *ReadBlobRequest) GetBlob() *Blob {
@@ -2383,7 +2432,7 @@ type ReadBlobResponse struct {
 
 func (x *ReadBlobResponse) Reset() {
 	*x = ReadBlobResponse{}
-	mi := &file_node_proto_msgTypes[43]
+	mi := &file_node_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2395,7 +2444,7 @@ func (x *ReadBlobResponse) String() string {
 func (*ReadBlobResponse) ProtoMessage() {}
 
 func (x *ReadBlobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[43]
+	mi := &file_node_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2408,7 +2457,7 @@ func (x *ReadBlobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadBlobResponse.ProtoReflect.Descriptor instead.
 func (*ReadBlobResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{43}
+	return file_node_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *ReadBlobResponse) GetData() []byte {
@@ -2423,14 +2472,13 @@ var File_node_proto protoreflect.FileDescriptor
 const file_node_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
-	"node.proto\x12\rhutch.node.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\fpolicy.proto\"V\n" +
+	"node.proto\x12\rhutch.node.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\fpolicy.proto\"V\n" +
 	"\x03Run\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x03R\x06number\x12\x18\n" +
-	"\aversion\x18\x03 \x01(\x03R\aversion\"(\n" +
-	"\rStatusRequest\x12\x17\n" +
-	"\acut_off\x18\x01 \x01(\bR\x06cutOff\"\xfc\x01\n" +
+	"\aversion\x18\x03 \x01(\x03R\aversion\"\x15\n" +
+	"\rStatusRequestJ\x04\b\x01\x10\x02\"\xfc\x01\n" +
 	"\x0eStatusResponse\x12\x1f\n" +
 	"\vmemory_free\x18\x01 \x01(\x03R\n" +
 	"memoryFree\x12!\n" +
@@ -2451,7 +2499,7 @@ const file_node_proto_rawDesc = "" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x126\n" +
 	"\tresources\x18\x02 \x01(\v2\x18.hutch.node.v1.ResourcesR\tresources\x12\x14\n" +
 	"\x05state\x18\x03 \x01(\tR\x05state\x12\x16\n" +
-	"\x06reboot\x18\x04 \x01(\bR\x06reboot\"\xdf\x03\n" +
+	"\x06reboot\x18\x04 \x01(\bR\x06reboot\"\xb4\x03\n" +
 	"\fStartRequest\x12$\n" +
 	"\x03run\x18\x01 \x01(\v2\x12.hutch.node.v1.RunR\x03run\x12-\n" +
 	"\x06source\x18\x02 \x01(\v2\x15.hutch.node.v1.SourceR\x06source\x12\x16\n" +
@@ -2462,16 +2510,18 @@ const file_node_proto_rawDesc = "" +
 	"\aworkdir\x18\x06 \x01(\tR\aworkdir\x126\n" +
 	"\x03env\x18\a \x03(\v2$.hutch.node.v1.StartRequest.EnvEntryR\x03env\x12-\n" +
 	"\x06policy\x18\b \x01(\v2\x15.hutch.node.v1.PolicyR\x06policy\x124\n" +
-	"\avolumes\x18\t \x03(\v2\x1a.hutch.node.v1.VolumeMountR\avolumes\x12/\n" +
-	"\x05lease\x18\n" +
-	" \x01(\v2\x19.google.protobuf.DurationR\x05lease\x1a6\n" +
+	"\avolumes\x18\t \x03(\v2\x1a.hutch.node.v1.VolumeMountR\avolumes\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\">\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01J\x04\b\n" +
+	"\x10\v\">\n" +
 	"\vVolumeMount\x12\x1b\n" +
 	"\tvolume_id\x18\x01 \x01(\tR\bvolumeId\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\"\x0f\n" +
-	"\rStartResponse\"\x7f\n" +
+	"\rStartResponse\"$\n" +
+	"\fFetchRequest\x12\x14\n" +
+	"\x05state\x18\x01 \x01(\tR\x05state\"\x0f\n" +
+	"\rFetchResponse\"\x7f\n" +
 	"\x11CheckpointRequest\x12$\n" +
 	"\x03run\x18\x01 \x01(\v2\x12.hutch.node.v1.RunR\x03run\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x16\n" +
@@ -2491,14 +2541,13 @@ const file_node_proto_rawDesc = "" +
 	"\rafter_version\x18\x01 \x01(\x03R\fafterVersion\"V\n" +
 	"\fListResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12,\n" +
-	"\x04runs\x18\x02 \x03(\v2\x18.hutch.node.v1.RunStatusR\x04runs\"\xaf\x01\n" +
+	"\x04runs\x18\x02 \x03(\v2\x18.hutch.node.v1.RunStatusR\x04runs\"\x93\x01\n" +
 	"\tRunStatus\x12$\n" +
 	"\x03run\x18\x01 \x01(\v2\x12.hutch.node.v1.RunR\x03run\x12\x16\n" +
 	"\x06frozen\x18\x02 \x01(\bR\x06frozen\x12\x1f\n" +
 	"\vwants_pause\x18\x03 \x01(\bR\n" +
 	"wantsPause\x12!\n" +
-	"\fneeds_policy\x18\x04 \x01(\bR\vneedsPolicy\x12 \n" +
-	"\vunconfirmed\x18\x05 \x01(\bR\vunconfirmed\"3\n" +
+	"\fneeds_policy\x18\x04 \x01(\bR\vneedsPolicyJ\x04\b\x05\x10\x06\"3\n" +
 	"\vFindRequest\x12$\n" +
 	"\x03run\x18\x01 \x01(\v2\x12.hutch.node.v1.RunR\x03run\"@\n" +
 	"\fFindResponse\x120\n" +
@@ -2581,11 +2630,12 @@ const file_node_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
 	"\x06offset\x18\x03 \x01(\x03R\x06offset\"&\n" +
 	"\x10ReadBlobResponse\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data2\xa6\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data2\xea\n" +
 	"\n" +
 	"\vNodeService\x12E\n" +
 	"\x06Status\x12\x1c.hutch.node.v1.StatusRequest\x1a\x1d.hutch.node.v1.StatusResponse\x12B\n" +
-	"\x05Start\x12\x1b.hutch.node.v1.StartRequest\x1a\x1c.hutch.node.v1.StartResponse\x12Q\n" +
+	"\x05Start\x12\x1b.hutch.node.v1.StartRequest\x1a\x1c.hutch.node.v1.StartResponse\x12B\n" +
+	"\x05Fetch\x12\x1b.hutch.node.v1.FetchRequest\x1a\x1c.hutch.node.v1.FetchResponse\x12Q\n" +
 	"\n" +
 	"Checkpoint\x12 .hutch.node.v1.CheckpointRequest\x1a!.hutch.node.v1.CheckpointResponse\x12?\n" +
 	"\x04Thaw\x12\x1a.hutch.node.v1.ThawRequest\x1a\x1b.hutch.node.v1.ThawResponse\x12?\n" +
@@ -2617,7 +2667,7 @@ func file_node_proto_rawDescGZIP() []byte {
 	return file_node_proto_rawDescData
 }
 
-var file_node_proto_msgTypes = make([]protoimpl.MessageInfo, 45)
+var file_node_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
 var file_node_proto_goTypes = []any{
 	(*Run)(nil),                   // 0: hutch.node.v1.Run
 	(*StatusRequest)(nil),         // 1: hutch.node.v1.StatusRequest
@@ -2627,117 +2677,119 @@ var file_node_proto_goTypes = []any{
 	(*StartRequest)(nil),          // 5: hutch.node.v1.StartRequest
 	(*VolumeMount)(nil),           // 6: hutch.node.v1.VolumeMount
 	(*StartResponse)(nil),         // 7: hutch.node.v1.StartResponse
-	(*CheckpointRequest)(nil),     // 8: hutch.node.v1.CheckpointRequest
-	(*CheckpointResponse)(nil),    // 9: hutch.node.v1.CheckpointResponse
-	(*ThawRequest)(nil),           // 10: hutch.node.v1.ThawRequest
-	(*ThawResponse)(nil),          // 11: hutch.node.v1.ThawResponse
-	(*StopRequest)(nil),           // 12: hutch.node.v1.StopRequest
-	(*StopResponse)(nil),          // 13: hutch.node.v1.StopResponse
-	(*ListRequest)(nil),           // 14: hutch.node.v1.ListRequest
-	(*ListResponse)(nil),          // 15: hutch.node.v1.ListResponse
-	(*RunStatus)(nil),             // 16: hutch.node.v1.RunStatus
-	(*FindRequest)(nil),           // 17: hutch.node.v1.FindRequest
-	(*FindResponse)(nil),          // 18: hutch.node.v1.FindResponse
-	(*SetPolicyRequest)(nil),      // 19: hutch.node.v1.SetPolicyRequest
-	(*SetPolicyResponse)(nil),     // 20: hutch.node.v1.SetPolicyResponse
-	(*UsageRequest)(nil),          // 21: hutch.node.v1.UsageRequest
-	(*UsageResponse)(nil),         // 22: hutch.node.v1.UsageResponse
-	(*Sample)(nil),                // 23: hutch.node.v1.Sample
-	(*LogsRequest)(nil),           // 24: hutch.node.v1.LogsRequest
-	(*LogsResponse)(nil),          // 25: hutch.node.v1.LogsResponse
-	(*LogEntry)(nil),              // 26: hutch.node.v1.LogEntry
-	(*AppendLogRequest)(nil),      // 27: hutch.node.v1.AppendLogRequest
-	(*AppendLogResponse)(nil),     // 28: hutch.node.v1.AppendLogResponse
-	(*ForgetRequest)(nil),         // 29: hutch.node.v1.ForgetRequest
-	(*ForgetResponse)(nil),        // 30: hutch.node.v1.ForgetResponse
-	(*WarmRequest)(nil),           // 31: hutch.node.v1.WarmRequest
-	(*WarmResponse)(nil),          // 32: hutch.node.v1.WarmResponse
-	(*ListStatesRequest)(nil),     // 33: hutch.node.v1.ListStatesRequest
-	(*ListStatesResponse)(nil),    // 34: hutch.node.v1.ListStatesResponse
-	(*DeleteStateRequest)(nil),    // 35: hutch.node.v1.DeleteStateRequest
-	(*DeleteStateResponse)(nil),   // 36: hutch.node.v1.DeleteStateResponse
-	(*CollectRequest)(nil),        // 37: hutch.node.v1.CollectRequest
-	(*CollectResponse)(nil),       // 38: hutch.node.v1.CollectResponse
-	(*Blob)(nil),                  // 39: hutch.node.v1.Blob
-	(*DescribeBlobResponse)(nil),  // 40: hutch.node.v1.DescribeBlobResponse
-	(*BlobFile)(nil),              // 41: hutch.node.v1.BlobFile
-	(*ReadBlobRequest)(nil),       // 42: hutch.node.v1.ReadBlobRequest
-	(*ReadBlobResponse)(nil),      // 43: hutch.node.v1.ReadBlobResponse
-	nil,                           // 44: hutch.node.v1.StartRequest.EnvEntry
-	(*Policy)(nil),                // 45: hutch.node.v1.Policy
-	(*durationpb.Duration)(nil),   // 46: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 47: google.protobuf.Timestamp
+	(*FetchRequest)(nil),          // 8: hutch.node.v1.FetchRequest
+	(*FetchResponse)(nil),         // 9: hutch.node.v1.FetchResponse
+	(*CheckpointRequest)(nil),     // 10: hutch.node.v1.CheckpointRequest
+	(*CheckpointResponse)(nil),    // 11: hutch.node.v1.CheckpointResponse
+	(*ThawRequest)(nil),           // 12: hutch.node.v1.ThawRequest
+	(*ThawResponse)(nil),          // 13: hutch.node.v1.ThawResponse
+	(*StopRequest)(nil),           // 14: hutch.node.v1.StopRequest
+	(*StopResponse)(nil),          // 15: hutch.node.v1.StopResponse
+	(*ListRequest)(nil),           // 16: hutch.node.v1.ListRequest
+	(*ListResponse)(nil),          // 17: hutch.node.v1.ListResponse
+	(*RunStatus)(nil),             // 18: hutch.node.v1.RunStatus
+	(*FindRequest)(nil),           // 19: hutch.node.v1.FindRequest
+	(*FindResponse)(nil),          // 20: hutch.node.v1.FindResponse
+	(*SetPolicyRequest)(nil),      // 21: hutch.node.v1.SetPolicyRequest
+	(*SetPolicyResponse)(nil),     // 22: hutch.node.v1.SetPolicyResponse
+	(*UsageRequest)(nil),          // 23: hutch.node.v1.UsageRequest
+	(*UsageResponse)(nil),         // 24: hutch.node.v1.UsageResponse
+	(*Sample)(nil),                // 25: hutch.node.v1.Sample
+	(*LogsRequest)(nil),           // 26: hutch.node.v1.LogsRequest
+	(*LogsResponse)(nil),          // 27: hutch.node.v1.LogsResponse
+	(*LogEntry)(nil),              // 28: hutch.node.v1.LogEntry
+	(*AppendLogRequest)(nil),      // 29: hutch.node.v1.AppendLogRequest
+	(*AppendLogResponse)(nil),     // 30: hutch.node.v1.AppendLogResponse
+	(*ForgetRequest)(nil),         // 31: hutch.node.v1.ForgetRequest
+	(*ForgetResponse)(nil),        // 32: hutch.node.v1.ForgetResponse
+	(*WarmRequest)(nil),           // 33: hutch.node.v1.WarmRequest
+	(*WarmResponse)(nil),          // 34: hutch.node.v1.WarmResponse
+	(*ListStatesRequest)(nil),     // 35: hutch.node.v1.ListStatesRequest
+	(*ListStatesResponse)(nil),    // 36: hutch.node.v1.ListStatesResponse
+	(*DeleteStateRequest)(nil),    // 37: hutch.node.v1.DeleteStateRequest
+	(*DeleteStateResponse)(nil),   // 38: hutch.node.v1.DeleteStateResponse
+	(*CollectRequest)(nil),        // 39: hutch.node.v1.CollectRequest
+	(*CollectResponse)(nil),       // 40: hutch.node.v1.CollectResponse
+	(*Blob)(nil),                  // 41: hutch.node.v1.Blob
+	(*DescribeBlobResponse)(nil),  // 42: hutch.node.v1.DescribeBlobResponse
+	(*BlobFile)(nil),              // 43: hutch.node.v1.BlobFile
+	(*ReadBlobRequest)(nil),       // 44: hutch.node.v1.ReadBlobRequest
+	(*ReadBlobResponse)(nil),      // 45: hutch.node.v1.ReadBlobResponse
+	nil,                           // 46: hutch.node.v1.StartRequest.EnvEntry
+	(*Policy)(nil),                // 47: hutch.node.v1.Policy
+	(*timestamppb.Timestamp)(nil), // 48: google.protobuf.Timestamp
 }
 var file_node_proto_depIdxs = []int32{
 	3,  // 0: hutch.node.v1.Source.resources:type_name -> hutch.node.v1.Resources
 	0,  // 1: hutch.node.v1.StartRequest.run:type_name -> hutch.node.v1.Run
 	4,  // 2: hutch.node.v1.StartRequest.source:type_name -> hutch.node.v1.Source
-	44, // 3: hutch.node.v1.StartRequest.env:type_name -> hutch.node.v1.StartRequest.EnvEntry
-	45, // 4: hutch.node.v1.StartRequest.policy:type_name -> hutch.node.v1.Policy
+	46, // 3: hutch.node.v1.StartRequest.env:type_name -> hutch.node.v1.StartRequest.EnvEntry
+	47, // 4: hutch.node.v1.StartRequest.policy:type_name -> hutch.node.v1.Policy
 	6,  // 5: hutch.node.v1.StartRequest.volumes:type_name -> hutch.node.v1.VolumeMount
-	46, // 6: hutch.node.v1.StartRequest.lease:type_name -> google.protobuf.Duration
-	0,  // 7: hutch.node.v1.CheckpointRequest.run:type_name -> hutch.node.v1.Run
-	0,  // 8: hutch.node.v1.ThawRequest.run:type_name -> hutch.node.v1.Run
-	0,  // 9: hutch.node.v1.StopRequest.run:type_name -> hutch.node.v1.Run
-	16, // 10: hutch.node.v1.ListResponse.runs:type_name -> hutch.node.v1.RunStatus
-	0,  // 11: hutch.node.v1.RunStatus.run:type_name -> hutch.node.v1.Run
-	0,  // 12: hutch.node.v1.FindRequest.run:type_name -> hutch.node.v1.Run
-	16, // 13: hutch.node.v1.FindResponse.status:type_name -> hutch.node.v1.RunStatus
-	0,  // 14: hutch.node.v1.SetPolicyRequest.run:type_name -> hutch.node.v1.Run
-	45, // 15: hutch.node.v1.SetPolicyRequest.policy:type_name -> hutch.node.v1.Policy
-	47, // 16: hutch.node.v1.UsageRequest.start:type_name -> google.protobuf.Timestamp
-	47, // 17: hutch.node.v1.UsageRequest.end:type_name -> google.protobuf.Timestamp
-	23, // 18: hutch.node.v1.UsageResponse.samples:type_name -> hutch.node.v1.Sample
-	47, // 19: hutch.node.v1.Sample.time:type_name -> google.protobuf.Timestamp
-	47, // 20: hutch.node.v1.LogsRequest.start:type_name -> google.protobuf.Timestamp
-	26, // 21: hutch.node.v1.LogsResponse.entries:type_name -> hutch.node.v1.LogEntry
-	47, // 22: hutch.node.v1.LogEntry.time:type_name -> google.protobuf.Timestamp
-	4,  // 23: hutch.node.v1.WarmRequest.source:type_name -> hutch.node.v1.Source
-	47, // 24: hutch.node.v1.CollectRequest.keep_since:type_name -> google.protobuf.Timestamp
-	41, // 25: hutch.node.v1.DescribeBlobResponse.files:type_name -> hutch.node.v1.BlobFile
-	39, // 26: hutch.node.v1.DescribeBlobResponse.needs:type_name -> hutch.node.v1.Blob
-	39, // 27: hutch.node.v1.ReadBlobRequest.blob:type_name -> hutch.node.v1.Blob
-	1,  // 28: hutch.node.v1.NodeService.Status:input_type -> hutch.node.v1.StatusRequest
-	5,  // 29: hutch.node.v1.NodeService.Start:input_type -> hutch.node.v1.StartRequest
-	8,  // 30: hutch.node.v1.NodeService.Checkpoint:input_type -> hutch.node.v1.CheckpointRequest
-	10, // 31: hutch.node.v1.NodeService.Thaw:input_type -> hutch.node.v1.ThawRequest
-	12, // 32: hutch.node.v1.NodeService.Stop:input_type -> hutch.node.v1.StopRequest
-	14, // 33: hutch.node.v1.NodeService.List:input_type -> hutch.node.v1.ListRequest
-	17, // 34: hutch.node.v1.NodeService.Find:input_type -> hutch.node.v1.FindRequest
-	19, // 35: hutch.node.v1.NodeService.SetPolicy:input_type -> hutch.node.v1.SetPolicyRequest
-	21, // 36: hutch.node.v1.NodeService.Usage:input_type -> hutch.node.v1.UsageRequest
-	24, // 37: hutch.node.v1.NodeService.Logs:input_type -> hutch.node.v1.LogsRequest
-	27, // 38: hutch.node.v1.NodeService.AppendLog:input_type -> hutch.node.v1.AppendLogRequest
-	29, // 39: hutch.node.v1.NodeService.Forget:input_type -> hutch.node.v1.ForgetRequest
-	31, // 40: hutch.node.v1.NodeService.Warm:input_type -> hutch.node.v1.WarmRequest
-	33, // 41: hutch.node.v1.NodeService.ListStates:input_type -> hutch.node.v1.ListStatesRequest
-	35, // 42: hutch.node.v1.NodeService.DeleteState:input_type -> hutch.node.v1.DeleteStateRequest
-	37, // 43: hutch.node.v1.NodeService.Collect:input_type -> hutch.node.v1.CollectRequest
-	39, // 44: hutch.node.v1.NodeService.DescribeBlob:input_type -> hutch.node.v1.Blob
-	42, // 45: hutch.node.v1.NodeService.ReadBlob:input_type -> hutch.node.v1.ReadBlobRequest
+	0,  // 6: hutch.node.v1.CheckpointRequest.run:type_name -> hutch.node.v1.Run
+	0,  // 7: hutch.node.v1.ThawRequest.run:type_name -> hutch.node.v1.Run
+	0,  // 8: hutch.node.v1.StopRequest.run:type_name -> hutch.node.v1.Run
+	18, // 9: hutch.node.v1.ListResponse.runs:type_name -> hutch.node.v1.RunStatus
+	0,  // 10: hutch.node.v1.RunStatus.run:type_name -> hutch.node.v1.Run
+	0,  // 11: hutch.node.v1.FindRequest.run:type_name -> hutch.node.v1.Run
+	18, // 12: hutch.node.v1.FindResponse.status:type_name -> hutch.node.v1.RunStatus
+	0,  // 13: hutch.node.v1.SetPolicyRequest.run:type_name -> hutch.node.v1.Run
+	47, // 14: hutch.node.v1.SetPolicyRequest.policy:type_name -> hutch.node.v1.Policy
+	48, // 15: hutch.node.v1.UsageRequest.start:type_name -> google.protobuf.Timestamp
+	48, // 16: hutch.node.v1.UsageRequest.end:type_name -> google.protobuf.Timestamp
+	25, // 17: hutch.node.v1.UsageResponse.samples:type_name -> hutch.node.v1.Sample
+	48, // 18: hutch.node.v1.Sample.time:type_name -> google.protobuf.Timestamp
+	48, // 19: hutch.node.v1.LogsRequest.start:type_name -> google.protobuf.Timestamp
+	28, // 20: hutch.node.v1.LogsResponse.entries:type_name -> hutch.node.v1.LogEntry
+	48, // 21: hutch.node.v1.LogEntry.time:type_name -> google.protobuf.Timestamp
+	4,  // 22: hutch.node.v1.WarmRequest.source:type_name -> hutch.node.v1.Source
+	48, // 23: hutch.node.v1.CollectRequest.keep_since:type_name -> google.protobuf.Timestamp
+	43, // 24: hutch.node.v1.DescribeBlobResponse.files:type_name -> hutch.node.v1.BlobFile
+	41, // 25: hutch.node.v1.DescribeBlobResponse.needs:type_name -> hutch.node.v1.Blob
+	41, // 26: hutch.node.v1.ReadBlobRequest.blob:type_name -> hutch.node.v1.Blob
+	1,  // 27: hutch.node.v1.NodeService.Status:input_type -> hutch.node.v1.StatusRequest
+	5,  // 28: hutch.node.v1.NodeService.Start:input_type -> hutch.node.v1.StartRequest
+	8,  // 29: hutch.node.v1.NodeService.Fetch:input_type -> hutch.node.v1.FetchRequest
+	10, // 30: hutch.node.v1.NodeService.Checkpoint:input_type -> hutch.node.v1.CheckpointRequest
+	12, // 31: hutch.node.v1.NodeService.Thaw:input_type -> hutch.node.v1.ThawRequest
+	14, // 32: hutch.node.v1.NodeService.Stop:input_type -> hutch.node.v1.StopRequest
+	16, // 33: hutch.node.v1.NodeService.List:input_type -> hutch.node.v1.ListRequest
+	19, // 34: hutch.node.v1.NodeService.Find:input_type -> hutch.node.v1.FindRequest
+	21, // 35: hutch.node.v1.NodeService.SetPolicy:input_type -> hutch.node.v1.SetPolicyRequest
+	23, // 36: hutch.node.v1.NodeService.Usage:input_type -> hutch.node.v1.UsageRequest
+	26, // 37: hutch.node.v1.NodeService.Logs:input_type -> hutch.node.v1.LogsRequest
+	29, // 38: hutch.node.v1.NodeService.AppendLog:input_type -> hutch.node.v1.AppendLogRequest
+	31, // 39: hutch.node.v1.NodeService.Forget:input_type -> hutch.node.v1.ForgetRequest
+	33, // 40: hutch.node.v1.NodeService.Warm:input_type -> hutch.node.v1.WarmRequest
+	35, // 41: hutch.node.v1.NodeService.ListStates:input_type -> hutch.node.v1.ListStatesRequest
+	37, // 42: hutch.node.v1.NodeService.DeleteState:input_type -> hutch.node.v1.DeleteStateRequest
+	39, // 43: hutch.node.v1.NodeService.Collect:input_type -> hutch.node.v1.CollectRequest
+	41, // 44: hutch.node.v1.NodeService.DescribeBlob:input_type -> hutch.node.v1.Blob
+	44, // 45: hutch.node.v1.NodeService.ReadBlob:input_type -> hutch.node.v1.ReadBlobRequest
 	2,  // 46: hutch.node.v1.NodeService.Status:output_type -> hutch.node.v1.StatusResponse
 	7,  // 47: hutch.node.v1.NodeService.Start:output_type -> hutch.node.v1.StartResponse
-	9,  // 48: hutch.node.v1.NodeService.Checkpoint:output_type -> hutch.node.v1.CheckpointResponse
-	11, // 49: hutch.node.v1.NodeService.Thaw:output_type -> hutch.node.v1.ThawResponse
-	13, // 50: hutch.node.v1.NodeService.Stop:output_type -> hutch.node.v1.StopResponse
-	15, // 51: hutch.node.v1.NodeService.List:output_type -> hutch.node.v1.ListResponse
-	18, // 52: hutch.node.v1.NodeService.Find:output_type -> hutch.node.v1.FindResponse
-	20, // 53: hutch.node.v1.NodeService.SetPolicy:output_type -> hutch.node.v1.SetPolicyResponse
-	22, // 54: hutch.node.v1.NodeService.Usage:output_type -> hutch.node.v1.UsageResponse
-	25, // 55: hutch.node.v1.NodeService.Logs:output_type -> hutch.node.v1.LogsResponse
-	28, // 56: hutch.node.v1.NodeService.AppendLog:output_type -> hutch.node.v1.AppendLogResponse
-	30, // 57: hutch.node.v1.NodeService.Forget:output_type -> hutch.node.v1.ForgetResponse
-	32, // 58: hutch.node.v1.NodeService.Warm:output_type -> hutch.node.v1.WarmResponse
-	34, // 59: hutch.node.v1.NodeService.ListStates:output_type -> hutch.node.v1.ListStatesResponse
-	36, // 60: hutch.node.v1.NodeService.DeleteState:output_type -> hutch.node.v1.DeleteStateResponse
-	38, // 61: hutch.node.v1.NodeService.Collect:output_type -> hutch.node.v1.CollectResponse
-	40, // 62: hutch.node.v1.NodeService.DescribeBlob:output_type -> hutch.node.v1.DescribeBlobResponse
-	43, // 63: hutch.node.v1.NodeService.ReadBlob:output_type -> hutch.node.v1.ReadBlobResponse
-	46, // [46:64] is the sub-list for method output_type
-	28, // [28:46] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	9,  // 48: hutch.node.v1.NodeService.Fetch:output_type -> hutch.node.v1.FetchResponse
+	11, // 49: hutch.node.v1.NodeService.Checkpoint:output_type -> hutch.node.v1.CheckpointResponse
+	13, // 50: hutch.node.v1.NodeService.Thaw:output_type -> hutch.node.v1.ThawResponse
+	15, // 51: hutch.node.v1.NodeService.Stop:output_type -> hutch.node.v1.StopResponse
+	17, // 52: hutch.node.v1.NodeService.List:output_type -> hutch.node.v1.ListResponse
+	20, // 53: hutch.node.v1.NodeService.Find:output_type -> hutch.node.v1.FindResponse
+	22, // 54: hutch.node.v1.NodeService.SetPolicy:output_type -> hutch.node.v1.SetPolicyResponse
+	24, // 55: hutch.node.v1.NodeService.Usage:output_type -> hutch.node.v1.UsageResponse
+	27, // 56: hutch.node.v1.NodeService.Logs:output_type -> hutch.node.v1.LogsResponse
+	30, // 57: hutch.node.v1.NodeService.AppendLog:output_type -> hutch.node.v1.AppendLogResponse
+	32, // 58: hutch.node.v1.NodeService.Forget:output_type -> hutch.node.v1.ForgetResponse
+	34, // 59: hutch.node.v1.NodeService.Warm:output_type -> hutch.node.v1.WarmResponse
+	36, // 60: hutch.node.v1.NodeService.ListStates:output_type -> hutch.node.v1.ListStatesResponse
+	38, // 61: hutch.node.v1.NodeService.DeleteState:output_type -> hutch.node.v1.DeleteStateResponse
+	40, // 62: hutch.node.v1.NodeService.Collect:output_type -> hutch.node.v1.CollectResponse
+	42, // 63: hutch.node.v1.NodeService.DescribeBlob:output_type -> hutch.node.v1.DescribeBlobResponse
+	45, // 64: hutch.node.v1.NodeService.ReadBlob:output_type -> hutch.node.v1.ReadBlobResponse
+	46, // [46:65] is the sub-list for method output_type
+	27, // [27:46] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_node_proto_init() }
@@ -2752,7 +2804,7 @@ func file_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_node_proto_rawDesc), len(file_node_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   45,
+			NumMessages:   47,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
