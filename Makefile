@@ -75,6 +75,11 @@ other-build: build
 	go build -ldflags='-s -w -randlayout=1' -o .cache/other-build/ ./test/otherbuild/hutch-engine ./cmd/hutch-agent
 	ln -f bin/hutch bin/hutch-interpreter .cache/other-build
 
+# What today's programs store, for later ones to open: make record NAME=2-what-changed
+.PHONY: record
+record: setup-server build
+	NAME='$(NAME)' $(GO_TEST) -tags=record -run=Record ./test/stored
+
 # make bench ROWS='create|upload'
 bench: setup-tests setup-clients images runsc
 	ROWS='$(ROWS)' $(GO_TEST) -timeout=1h -run='^$$' -bench=. -benchtime=1x ./bench
