@@ -36,15 +36,6 @@ type knownKey struct {
 	until time.Time
 }
 
-// Authenticate returns the id of the team that an API key belongs to.
-func (t *Teams) Authenticate(ctx context.Context, secret string) (string, error) {
-	key, err := t.Identify(ctx, secret)
-	if err != nil {
-		return "", err
-	}
-	return key.TeamID, nil
-}
-
 // Identify returns what is kept of an API key.
 func (t *Teams) Identify(ctx context.Context, secret string) (*sandbox.Key, error) {
 	if !strings.HasPrefix(secret, keyPrefix) {
@@ -95,7 +86,7 @@ func (t *Teams) CreateKey(ctx context.Context, team, name string) (key *sandbox.
 
 // FirstKey returns kept if that still works, and else a new key of FirstTeam.
 func (t *Teams) FirstKey(ctx context.Context, kept string) (string, error) {
-	if _, err := t.Authenticate(ctx, kept); !errors.Is(err, sandbox.ErrUnauthenticated) {
+	if _, err := t.Identify(ctx, kept); !errors.Is(err, sandbox.ErrUnauthenticated) {
 		return kept, err
 	}
 	if _, err := t.Create(ctx, FirstTeam, sandbox.Quota{}); err != nil && !errors.Is(err, sandbox.ErrConflict) {
@@ -137,7 +128,7 @@ func hashKey(secret string) string {
 // EnsureKey makes a secret that the operator chose a key of FirstTeam, unless it
 // works already.
 func (t *Teams) EnsureKey(ctx context.Context, secret string) error {
-	if _, err := t.Authenticate(ctx, secret); !errors.Is(err, sandbox.ErrUnauthenticated) {
+	if _, err := t.Identify(ctx, secret); !errors.Is(err, sandbox.ErrUnauthenticated) {
 		return err
 	}
 	if _, err := t.Create(ctx, FirstTeam, sandbox.Quota{}); err != nil && !errors.Is(err, sandbox.ErrConflict) {
@@ -149,7 +140,7 @@ func (t *Teams) EnsureKey(ctx context.Context, secret string) error {
 	}
 	err = t.store.CreateKey(ctx, &sandbox.Key{TeamID: team.ID, Name: "--api-key", Hash: hashKey(secret), Hint: secret[:hintChars]})
 	// Another instance may have been first.
-	if _, unknown := t.Authenticate(ctx, secret); unknown == nil {
+	if _, unknown := t.Identify(ctx, secret); unknown == nil {
 		return nil
 	}
 	return err

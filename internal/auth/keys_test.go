@@ -31,7 +31,7 @@ func teamWithKey(t *testing.T) (teams *Teams, key *sandbox.Key, secret string) {
 
 func wantAuthentication(t *testing.T, teams *Teams, secret string, want error) {
 	t.Helper()
-	if _, err := teams.Authenticate(t.Context(), secret); !errors.Is(err, want) {
+	if _, err := teams.Identify(t.Context(), secret); !errors.Is(err, want) {
 		t.Fatalf("got %v, want %v", err, want)
 	}
 }
