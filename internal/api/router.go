@@ -35,6 +35,11 @@ func (rt *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		writeError(w, r, failure(http.StatusBadRequest, "the URL holds a NUL or is not UTF-8"))
 		return
 	}
+	first, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
+	isE2B := slices.Contains(e2bPrefixes, first)
+	if isE2B && allowBrowsers(w, r) {
+		return
+	}
 	for _, mux := range slices.Backward(rt.byLiterals) {
 		if _, pattern := mux.Handler(r); pattern != "" {
 			callOf(r).Route = pattern
@@ -42,8 +47,7 @@ func (rt *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
-	first, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
-	if slices.Contains(e2bPrefixes, first) {
+	if isE2B {
 		writeError(w, r, notImplemented(r.Method+" "+r.URL.Path))
 		return
 	}

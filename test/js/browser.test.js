@@ -76,6 +76,21 @@ test('a page of another origin runs a command, and can read a refusal', async ()
   }
 })
 
+test('a page of another origin calls the API with a key, and not the admin API', async () => {
+  const page = await openPage(`http://${sandbox.getHost(3000)}/page`)
+  const call = (method, path, key) =>
+    page.evaluate(
+      async ([url, options]) => {
+        const reply = await fetch(url, options)
+        return [reply.status, reply.headers.has('X-Total-Running')]
+      },
+      [process.env.E2B_API_URL + path, { method, headers: { 'X-API-KEY': key } }],
+    )
+  assert.deepEqual(await call('GET', '/v2/sandboxes', process.env.E2B_API_KEY), [200, true])
+  assert.deepEqual(await call('DELETE', `/sandboxes/${sandbox.sandboxId}`, 'wrong'), [401, false])
+  await assert.rejects(call('GET', '/admin/teams', ''), /Failed to fetch/)
+})
+
 test("a guest's page runs in its own origin, and never in Hutch's", async () => {
   const own = `http://${sandbox.getHost(3000)}`
   const page = await openPage(`${own}/page`)
