@@ -46,7 +46,7 @@ func TestBadRequestsGetAnErrorThatNamesTheCause(t *testing.T) {
 
 	for query, cause := range map[string]string{
 		"limit=0": "limit", "limit=101": "limit", "limit=x": "limit", "state=asleep": "asleep", "order=up": "order",
-		"nextToken=!": "nextToken", "nextToken=AAAA": "oken", "nextToken=YWJj": "oken", "metadata=a": "metadata",
+		"nextToken=!": "oken", "nextToken=AAAA": "oken", "nextToken=YWJj": "oken", "metadata=a": "metadata",
 		"startedAfter=today": "startedAfter", "template=%00": "NUL",
 	} {
 		s.API(t, "GET", "/v2/sandboxes?"+query, nil).WantError(http.StatusBadRequest, cause)

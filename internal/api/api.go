@@ -15,6 +15,7 @@ import (
 	"hutch/internal/gen/adminapi"
 	"hutch/internal/gen/sandboxesapi"
 	"hutch/internal/secret"
+	"hutch/internal/template"
 )
 
 // Config is what a Server needs.
@@ -42,8 +43,9 @@ type Server struct {
 	domain  string
 	maxBody int64
 	ready   func() error
-	// vault is set by ServeNetwork.
-	vault *secret.Vault
+	// ServeNetwork and ServeTemplates set these.
+	vault     *secret.Vault
+	templates *template.Service
 }
 
 // New returns a Server for sandboxes, snapshots, volumes, teams and keys.

@@ -2,24 +2,15 @@ package api
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
-	"time"
 
-	"hutch/internal/auth"
 	"hutch/internal/gen/nodev1"
 	"hutch/internal/gen/templatesapi"
 	"hutch/internal/sandbox"
 	"hutch/internal/template"
-)
-
-const (
-	uploadPattern = "PUT /templates/uploads/{teamID}/{hash}/{expires}/{signature}"
-	uploadLife    = 24 * time.Hour
 )
 
 func (h templates) RequestBuild(w http.ResponseWriter, r *http.Request) {
@@ -27,11 +18,15 @@ func (h templates) RequestBuild(w http.ResponseWriter, r *http.Request) {
 	if !readJSON(w, r, &body) {
 		return
 	}
+	if body.MaxCPUCount != nil || body.MaxMemoryMB != nil {
+		writeError(w, r, failure(http.StatusNotImplemented, "maxCpuCount and maxMemoryMB are not implemented in Hutch: a template has one size"))
+		return
+	}
 	resources := sandbox.DefaultResources
 	resources.CPUs = valueOr(body.CPUCount, resources.CPUs)
 	resources.MemoryMiB = valueOr(body.MemoryMB, resources.MemoryMiB)
 	resources.DiskMiB = template.DiskFor(valueOr(body.MinFreeDiskMb, 0))
-	t, b, err := h.service.Request(r.Context(), teamID(r), cmp.Or(body.Name, body.Alias), body.Tags, resources)
+	t, b, err := h.templates.Request(r.Context(), teamID(r), cmp.Or(body.Name, body.Alias), body.Tags, resources)
 	if err != nil {
 		writeError(w, r, err)
 		return
@@ -40,48 +35,6 @@ func (h templates) RequestBuild(w http.ResponseWriter, r *http.Request) {
 	writeJSON(w, http.StatusAccepted, templatesapi.RequestedBuild{
 		TemplateID: t.ID, BuildID: b.ID, Names: nameList(t.FullName()), Aliases: nameList(t.Name), Tags: b.Tags, Public: t.Public,
 	})
-}
-
-func uploadSubject(team, hash string, expires int64) string {
-	return fmt.Sprintf("%s/%s/%d", team, hash, expires)
-}
-
-func (h templates) GetUploadLink(w http.ResponseWriter, r *http.Request, ref, hash string) {
-	if _, err := h.service.Own(r.Context(), teamID(r), ref); err != nil {
-		writeError(w, r, err)
-		return
-	}
-	present, err := h.service.HasUpload(r.Context(), teamID(r), hash)
-	if err != nil {
-		writeError(w, r, err)
-		return
-	}
-	scheme := "http"
-	if r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https" {
-		scheme = "https"
-	}
-	subject := uploadSubject(teamID(r), hash, time.Now().Add(uploadLife).Unix())
-	link := fmt.Sprintf("%s://%s/templates/uploads/%s/%s", scheme, r.Host, subject, h.server.master.Token(auth.Upload, subject))
-	writeJSON(w, http.StatusCreated, templatesapi.UploadLink{Present: present, URL: link})
-}
-
-func (h templates) Upload(w http.ResponseWriter, r *http.Request, team, hash string, expires int64, signature string) {
-	if !h.server.master.Check(auth.Upload, uploadSubject(team, hash, expires), signature) || time.Now().Unix() > expires {
-		writeError(w, r, failure(http.StatusForbidden, "this upload link is wrong or has expired"))
-		return
-	}
-	var err error = &http.MaxBytesError{}
-	if r.ContentLength <= template.MaxUpload {
-		err = h.service.SaveUpload(r.Context(), team, hash, http.MaxBytesReader(w, r.Body, template.MaxUpload))
-	}
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		err = failure(http.StatusRequestEntityTooLarge, "an upload is at most %d GiB", template.MaxUpload>>30)
-	} else if errors.Is(err, io.ErrUnexpectedEOF) {
-		err = failure(http.StatusBadRequest, "the upload was cut short")
-	}
-	if err != nil {
-		writeError(w, r, err)
-	}
 }
 
 func (h templates) StartBuild(w http.ResponseWriter, r *http.Request, ref, id string) {
@@ -93,12 +46,12 @@ func (h templates) StartBuild(w http.ResponseWriter, r *http.Request, ref, id st
 	for _, step := range body.Steps {
 		plan.Steps = append(plan.Steps, template.Step{Type: step.Type, Args: step.Args, FilesHash: step.FilesHash, Force: step.Force})
 	}
-	b, err := h.service.Build(r.Context(), teamID(r), ref, id)
+	b, err := h.templates.Build(r.Context(), teamID(r), ref, id)
 	if err == nil && body.FromImage != "" {
 		plan.Image, err = registryImage(body.FromImage, body.FromImageRegistry)
 	}
 	if err == nil {
-		err = h.service.Start(r.Context(), teamID(r), b, plan)
+		err = h.templates.Start(r.Context(), teamID(r), b, plan)
 	}
 	if err != nil {
 		writeError(w, r, err)
@@ -139,12 +92,12 @@ func (h templates) GetBuildStatus(w http.ResponseWriter, r *http.Request, ref, i
 		writeError(w, r, err)
 		return
 	}
-	b, err := h.service.Build(r.Context(), teamID(r), ref, id)
+	b, err := h.templates.Build(r.Context(), teamID(r), ref, id)
 	if err != nil {
 		writeError(w, r, err)
 		return
 	}
-	entries, err := h.service.Log(r.Context(), b, level, offset, p.limit)
+	entries, err := h.templates.Log(r.Context(), b, level, offset, p.Limit)
 	if err != nil {
 		writeError(w, r, err)
 		return
@@ -160,4 +113,51 @@ func (h templates) GetBuildStatus(w http.ResponseWriter, r *http.Request, ref, i
 		reply.Reason = &templatesapi.Reason{Message: b.Failure, Step: b.FailedStep}
 	}
 	writeJSON(w, http.StatusOK, reply)
+}
+
+func (h templates) ListBuilds(w http.ResponseWriter, r *http.Request, ref string, params templatesapi.ListBuildsParams) {
+	_, builds, err := h.pageOfBuilds(w, r, ref, params)
+	if err != nil {
+		writeError(w, r, err)
+		return
+	}
+	writeJSON(w, http.StatusOK, builds)
+}
+
+var buildStatuses = []sandbox.BuildStatus{sandbox.BuildWaiting, sandbox.BuildBuilding, sandbox.BuildReady, sandbox.BuildFailed}
+
+// pageOfBuilds also tells the client of the next page.
+func (h templates) pageOfBuilds(w http.ResponseWriter, r *http.Request, ref string, params templatesapi.ListBuildsParams) (*sandbox.Template, []templatesapi.Build, error) {
+	page, err := parsePage(params.Limit, params.NextToken)
+	if err != nil {
+		return nil, nil, err
+	}
+	if max(len(params.Tags), len(params.Statuses)) > maxPageSize {
+		return nil, nil, failure(http.StatusBadRequest, "give at most %d tags and statuses", maxPageSize)
+	}
+	filter := sandbox.BuildFilter{Tags: convertEach(params.Tags, strings.ToLower)}
+	for _, status := range params.Statuses {
+		if !slices.Contains(buildStatuses, sandbox.BuildStatus(status)) {
+			return nil, nil, failure(http.StatusBadRequest, "a status is one of %v, not %.100q", buildStatuses, status)
+		}
+		filter.Statuses = append(filter.Statuses, sandbox.BuildStatus(status))
+	}
+	t, err := h.templates.Find(r.Context(), teamID(r), ref)
+	if err != nil {
+		return nil, nil, err
+	}
+	builds, next, err := h.templates.Builds(r.Context(), t, filter, page)
+	setNextPage(w, next)
+	return t, convertEach(builds, describeBuild), err
+}
+
+func describeBuild(b sandbox.TaggedBuild) templatesapi.Build {
+	reply := templatesapi.Build{
+		BuildID: b.ID, Status: string(b.Status), Tags: b.CurrentTags, EnvdVersion: envdVersion, CreatedAt: b.CreatedAt, UpdatedAt: b.CreatedAt,
+		CPUCount: b.Resources.CPUs, MemoryMB: b.Resources.MemoryMiB, DiskSizeMB: b.Resources.DiskMiB,
+	}
+	if !b.FinishedAt.IsZero() {
+		reply.UpdatedAt, reply.FinishedAt = b.FinishedAt.UTC(), new(b.FinishedAt.UTC())
+	}
+	return reply
 }

@@ -53,7 +53,7 @@ func (h sandboxes) ListSnapshots(w http.ResponseWriter, r *http.Request, params 
 		return
 	}
 	filter := sandbox.SnapshotFilter{SandboxID: valueOr(params.SandboxID, ""), Name: valueOr(params.Name, "")}
-	found, next, err := h.control.Snapshots(r.Context(), teamID(r), filter, sandbox.Page{Limit: wanted.limit, Token: wanted.after})
+	found, next, err := h.control.Snapshots(r.Context(), teamID(r), filter, wanted)
 	if err != nil {
 		writeError(w, r, err)
 		return

@@ -51,6 +51,10 @@ func badParameter(w http.ResponseWriter, r *http.Request, err error) {
 }
 
 func writeError(w http.ResponseWriter, r *http.Request, err error) {
+	if errors.Is(err, sandbox.ErrBeingMade) {
+		// Told nothing, the SDKs try again at once, and time out with no word of the cause.
+		w.Header().Set("Retry-After", "60")
+	}
 	body := describeError(r, err)
 	writeJSON(w, body.Code, body)
 }

@@ -50,7 +50,7 @@ func (s *Server) serveOnce(w http.ResponseWriter, r *http.Request, next http.Han
 	reply, err := s.control.Once(r.Context(), teamID(r), key, fingerprint, func(ctx context.Context) control.Reply {
 		inner := r.WithContext(ctx)
 		inner.Body = io.NopCloser(bytes.NewReader(request))
-		recorded := recorder{header: http.Header{}, status: http.StatusOK}
+		recorded := recorder{header: w.Header(), status: http.StatusOK}
 		next(&recorded, inner)
 		return control.Reply{Status: recorded.status, Body: s.master.Seal(fingerprint, recorded.Bytes())}
 	})
@@ -70,7 +70,7 @@ func canonical(body []byte) string {
 	return string(value)
 }
 
-// recorder holds a reply back until it is stored.
+// recorder holds a reply's status and body back until they are stored.
 type recorder struct {
 	bytes.Buffer
 	header http.Header

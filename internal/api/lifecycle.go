@@ -29,7 +29,7 @@ func (h sandboxes) connect(w http.ResponseWriter, r *http.Request, id string, de
 		return
 	}
 	timeout, err := parseSeconds("timeout", *seconds)
-	if err := cmp.Or(err, refuseResize(body.CPUCount, body.MemoryMB)); err != nil {
+	if err := cmp.Or(err, h.keepsSize(r, id, body.CPUCount, body.MemoryMB)); err != nil {
 		writeError(w, r, err)
 		return
 	}
@@ -50,7 +50,7 @@ func (h sandboxes) ResumeSandbox(w http.ResponseWriter, r *http.Request, id stri
 		return
 	}
 	timeout, err := parseSeconds("timeout", valueOr(body.Timeout, defaultShortTimeout))
-	if err := cmp.Or(err, refuseResize(body.CPUCount, body.MemoryMB)); err != nil {
+	if err := cmp.Or(err, h.keepsSize(r, id, body.CPUCount, body.MemoryMB)); err != nil {
 		writeError(w, r, err)
 		return
 	}

@@ -25,7 +25,7 @@ func (h sandboxes) ListSandboxes(w http.ResponseWriter, r *http.Request, params 
 		return
 	}
 	w.Header().Set("X-Total-Running", strconv.Itoa(running))
-	h.list(w, r, filter, sandbox.Page{Limit: wanted.limit, Token: wanted.after})
+	h.list(w, r, filter, wanted)
 }
 
 func (h sandboxes) ListSandboxesV1(w http.ResponseWriter, r *http.Request, params sandboxesapi.ListSandboxesV1Params) {

@@ -45,6 +45,9 @@ func parseNetworkSettings(body *sandboxesapi.CreateRequest, settings *sandbox.Se
 	if err := cmp.Or(decodeJSON("network", body.Network, &options), decodeJSON("iam", body.Iam, &iam)); err != nil {
 		return err
 	}
+	if !valueOr(options.ExposeLocalhostPorts, true) {
+		return notImplemented("exposeLocalhostPorts: false")
+	}
 	settings.Identities = map[string]sandbox.Identity{}
 	for name, token := range iam.Tokens {
 		settings.Identities[name] = sandbox.Identity{Audience: token.Audience, Type: token.TokenType}
@@ -87,7 +90,7 @@ func parseEgress(body networkapi.Egress, allowInternet *bool) (sandbox.Egress, e
 func describeNetwork(settings sandbox.Network) networkapi.Network {
 	ingress, egress := settings.Ingress, settings.Egress
 	reply := networkapi.Network{
-		AllowPublicTraffic: new(!ingress.Private), MaskRequestHost: ingress.MaskHost, HTTPSPorts: ingress.HTTPSPorts,
+		AllowPublicTraffic: new(!ingress.Private), ExposeLocalhostPorts: new(true), MaskRequestHost: ingress.MaskHost, HTTPSPorts: ingress.HTTPSPorts,
 		AllowOut: egress.Allow, DenyOut: egress.Deny, Rules: map[string][]networkapi.Rule{},
 	}
 	if egress.DNSServers != nil {

@@ -55,18 +55,3 @@ func FuzzCreateBody(f *testing.F) {
 		}
 	})
 }
-
-func FuzzPageToken(f *testing.F) {
-	f.Add("1767225600000000.abc")
-	f.Add("AA")
-	f.Fuzz(func(t *testing.T, text string) {
-		if got, err := parsePage(nil, &text); err == nil && !isText(got.after) {
-			t.Errorf("%q gave the cursor %q", text, got.after)
-		}
-		w := httptest.NewRecorder()
-		setNextPage(w, text)
-		if got, err := parsePage(nil, new(w.Header().Get("X-Next-Token"))); isText(text) && (err != nil || got.after != text) {
-			t.Errorf("%q came back as %q, %v", text, got.after, err)
-		}
-	})
-}

@@ -6,6 +6,8 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+
+	"hutch/internal/sandbox"
 )
 
 func TestRouter(t *testing.T) {
@@ -34,5 +36,13 @@ func TestRouter(t *testing.T) {
 		if reply.Code != c.status || !strings.Contains(reply.Body.String(), c.body) {
 			t.Errorf("%s: %d %s", c.request, reply.Code, reply.Body)
 		}
+	}
+}
+
+func TestSDKsAreToldNotToWaitForATemplate(t *testing.T) {
+	reply := httptest.NewRecorder()
+	writeError(reply, httptest.NewRequest(http.MethodPost, "/sandboxes", nil), sandbox.Errorf(sandbox.ErrBeingMade, "minutes"))
+	if reply.Code != http.StatusServiceUnavailable || reply.Header().Get("Retry-After") != "60" {
+		t.Errorf("%d %v", reply.Code, reply.Header())
 	}
 }

@@ -41,6 +41,11 @@ func (h sandboxes) create(w http.ResponseWriter, r *http.Request, timeout int64)
 		return
 	}
 	settings, err := parseSettings(&body, timeout)
+	if err == nil {
+		err = refuseResize(body.CPUCount, body.MemoryMB, func() (sandbox.Resources, error) {
+			return h.templates.Resources(r.Context(), teamID(r), body.TemplateID)
+		})
+	}
 	if err != nil {
 		writeError(w, r, err)
 		return
@@ -78,7 +83,7 @@ func parseSettings(body *sandboxesapi.CreateRequest, defaultTimeout int64) (sand
 	case body.PausedRetentionSeconds != nil:
 		return settings, notImplemented("pausedRetentionSeconds")
 	}
-	err := cmp.Or(timeoutErr, refuseResize(body.CPUCount, body.MemoryMB), parseNetworkSettings(body, &settings))
+	err := cmp.Or(timeoutErr, parseNetworkSettings(body, &settings))
 	return settings, err
 }
 
@@ -89,15 +94,31 @@ func parseSeconds(field string, seconds int64) (time.Duration, error) {
 	return time.Duration(seconds) * time.Second, nil
 }
 
-// refuseResize refuses resources other than the template's.
-func refuseResize(cpuCount, memoryMB *int) error {
-	switch {
-	case cpuCount != nil:
-		return notImplemented("cpuCount outside a template")
-	case memoryMB != nil:
-		return notImplemented("memoryMB outside a template")
+// refuseResize refuses resources other than those that current gives.
+func refuseResize(cpuCount, memoryMB *int, current func() (sandbox.Resources, error)) error {
+	if cpuCount == nil && memoryMB == nil {
+		return nil
+	}
+	const refusal = "%s other than the template's %d is not implemented in Hutch: build a template of that size"
+	switch size, err := current(); {
+	case err != nil:
+		return err
+	case valueOr(cpuCount, size.CPUs) != size.CPUs:
+		return failure(http.StatusNotImplemented, refusal, "cpuCount", size.CPUs)
+	case valueOr(memoryMB, size.MemoryMiB) != size.MemoryMiB:
+		return failure(http.StatusNotImplemented, refusal, "memoryMB", size.MemoryMiB)
 	}
 	return nil
+}
+
+func (h sandboxes) keepsSize(r *http.Request, id string, cpuCount, memoryMB *int) error {
+	return refuseResize(cpuCount, memoryMB, func() (sandbox.Resources, error) {
+		found, err := h.control.Get(r.Context(), teamID(r), id)
+		if err != nil {
+			return sandbox.Resources{}, err
+		}
+		return found.Resources, nil
+	})
 }
 
 func (h sandboxes) GetSandbox(w http.ResponseWriter, r *http.Request, id string) {

@@ -14,7 +14,7 @@ func (h network) ListSecrets(w http.ResponseWriter, r *http.Request, params netw
 		writeError(w, r, err)
 		return
 	}
-	found, next, err := h.vault.List(r.Context(), teamID(r), sandbox.Page{Limit: wanted.limit, Token: wanted.after})
+	found, next, err := h.vault.List(r.Context(), teamID(r), wanted)
 	if err != nil {
 		writeError(w, r, err)
 		return
@@ -30,7 +30,7 @@ func (h network) CreateSecret(w http.ResponseWriter, r *http.Request) {
 		if err == nil {
 			noteCreated(r, created.ID)
 		}
-		writeSecret(w, r, http.StatusCreated, created, h.spread(r, err))
+		writeSecret(w, r, http.StatusCreated, created, h.spread(w, r, err))
 	}
 }
 
@@ -43,20 +43,22 @@ func (h network) UpdateSecret(w http.ResponseWriter, r *http.Request, idOrName s
 	var body networkapi.SecretUpdate
 	if readJSON(w, r, &body) {
 		updated, err := h.vault.Update(r.Context(), teamID(r), idOrName, body.Value, valueOr(body.Metadata, nil))
-		writeSecret(w, r, http.StatusOK, updated, h.spread(r, err))
+		writeSecret(w, r, http.StatusOK, updated, h.spread(w, r, err))
 	}
 }
 
 func (h network) DeleteSecret(w http.ResponseWriter, r *http.Request, idOrName string) {
-	writeOutcome(w, r, h.spread(r, h.vault.Delete(r.Context(), teamID(r), idOrName)))
+	writeOutcome(w, r, h.spread(w, r, h.vault.Delete(r.Context(), teamID(r), idOrName)))
 }
 
 // spread takes a change of secrets to the running sandboxes, unless it failed.
-func (h network) spread(r *http.Request, failed error) error {
+func (h network) spread(w http.ResponseWriter, r *http.Request, failed error) error {
 	if failed != nil {
 		return failed
 	}
 	if err := h.control.RefreshPolicies(r.Context(), teamID(r)); err != nil {
+		// An SDK's second try would find the secret made, or gone, and report that instead.
+		w.Header().Set("Should-Retry", "false")
 		return fmt.Errorf("the change is stored, but not every running sandbox has it yet: %w", err)
 	}
 	return nil

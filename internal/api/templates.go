@@ -10,15 +10,14 @@ import (
 
 // ServeTemplates adds the routes of templates, builds and tags.
 func (s *Server) ServeTemplates(service *template.Service) {
-	templatesapi.HandlerWithOptions(templates{s, service}, templatesapi.StdHTTPServerOptions{
+	s.templates = service
+	templatesapi.HandlerWithOptions(templates{s}, templatesapi.StdHTTPServerOptions{
 		BaseRouter: s.teamRoutes(uploadPattern), ErrorHandlerFunc: badParameter,
 	})
 }
 
-type templates struct {
-	server  *Server
-	service *template.Service
-}
+// templates implements templatesapi.ServerInterface.
+type templates struct{ *Server }
 
 func (h templates) ListTemplates(w http.ResponseWriter, r *http.Request) {
 	h.list(w, r, sandbox.Page{})
@@ -30,11 +29,11 @@ func (h templates) ListTemplatesInPages(w http.ResponseWriter, r *http.Request, 
 		writeError(w, r, err)
 		return
 	}
-	h.list(w, r, sandbox.Page{Limit: p.limit, Token: p.after})
+	h.list(w, r, p)
 }
 
 func (h templates) list(w http.ResponseWriter, r *http.Request, p sandbox.Page) {
-	found, next, err := h.service.List(r.Context(), teamID(r), p)
+	found, next, err := h.templates.List(r.Context(), teamID(r), p)
 	if err != nil {
 		writeError(w, r, err)
 		return
@@ -61,40 +60,39 @@ func nameList(name string) []string {
 }
 
 func (h templates) GetTemplate(w http.ResponseWriter, r *http.Request, ref string, params templatesapi.GetTemplateParams) {
-	p, err := parsePage(params.Limit, params.NextToken)
-	if err != nil {
-		writeError(w, r, err)
-		return
-	}
-	t, err := h.service.Find(r.Context(), teamID(r), ref)
-	if err != nil {
-		writeError(w, r, err)
-		return
-	}
-	builds, next, err := h.service.Builds(r.Context(), t, sandbox.Page{Limit: p.limit, Token: p.after})
+	t, builds, err := h.pageOfBuilds(w, r, ref, templatesapi.ListBuildsParams{Limit: params.Limit, NextToken: params.NextToken})
 	if err != nil {
 		writeError(w, r, err)
 		return
 	}
 	reply := templatesapi.TemplateWithBuilds{
 		TemplateID: t.ID, Names: nameList(t.FullName()), Aliases: nameList(t.Name), Public: t.Public,
-		CreatedAt: t.CreatedAt, UpdatedAt: t.CreatedAt,
+		Builds: builds, CreatedAt: t.CreatedAt, UpdatedAt: t.CreatedAt,
 	}
 	if len(builds) > 0 {
 		reply.UpdatedAt = builds[0].CreatedAt
 	}
-	for _, b := range builds {
-		reply.Builds = append(reply.Builds, templatesapi.Build{
-			BuildID: b.ID, Status: string(b.Status), EnvdVersion: envdVersion, CreatedAt: b.CreatedAt, UpdatedAt: b.CreatedAt,
-			CPUCount: b.Resources.CPUs, MemoryMB: b.Resources.MemoryMiB, DiskSizeMB: b.Resources.DiskMiB,
-		})
+	writeJSON(w, http.StatusOK, reply)
+}
+
+func (h templates) DescribeTemplate(w http.ResponseWriter, r *http.Request, ref string) {
+	t, err := h.templates.Describe(r.Context(), teamID(r), ref)
+	if err != nil {
+		writeError(w, r, err)
+		return
 	}
-	setNextPage(w, next)
+	reply := templatesapi.TemplateDetail{
+		TemplateID: t.ID, Names: nameList(t.FullName()), Public: t.Public, IsDefault: t.TeamID == "",
+		BuildStatus: string(t.Status), BuildCount: t.BuildCount, CreatedAt: t.CreatedAt, UpdatedAt: t.UpdatedAt,
+	}
+	if t.Default != nil {
+		reply.DefaultBuild = new(describeBuild(*t.Default))
+	}
 	writeJSON(w, http.StatusOK, reply)
 }
 
 func (h templates) FindTemplate(w http.ResponseWriter, r *http.Request, ref string) {
-	t, err := h.service.Find(r.Context(), teamID(r), ref)
+	t, err := h.templates.Find(r.Context(), teamID(r), ref)
 	if err != nil {
 		writeError(w, r, err)
 		return
@@ -103,11 +101,7 @@ func (h templates) FindTemplate(w http.ResponseWriter, r *http.Request, ref stri
 }
 
 func (h templates) DeleteTemplate(w http.ResponseWriter, r *http.Request, ref string) {
-	if err := h.server.control.DeleteTemplate(r.Context(), teamID(r), ref); err != nil {
-		writeError(w, r, err)
-		return
-	}
-	w.WriteHeader(http.StatusNoContent)
+	writeOutcome(w, r, h.templates.Delete(r.Context(), teamID(r), ref))
 }
 
 func (h templates) UpdateTemplateV1(w http.ResponseWriter, r *http.Request, ref string) {
@@ -119,9 +113,9 @@ func (h templates) UpdateTemplate(w http.ResponseWriter, r *http.Request, ref st
 	if !readJSON(w, r, &body) {
 		return
 	}
-	t, err := h.service.Own(r.Context(), teamID(r), ref)
+	t, err := h.templates.Own(r.Context(), teamID(r), ref)
 	if err == nil && body.Public != nil {
-		err = h.service.Publish(r.Context(), t, *body.Public)
+		err = h.templates.Publish(r.Context(), t, *body.Public)
 	}
 	if err != nil {
 		writeError(w, r, err)
@@ -131,7 +125,7 @@ func (h templates) UpdateTemplate(w http.ResponseWriter, r *http.Request, ref st
 }
 
 func (h templates) ListTags(w http.ResponseWriter, r *http.Request, ref string) {
-	tags, err := h.service.Tags(r.Context(), teamID(r), ref)
+	tags, err := h.templates.Tags(r.Context(), teamID(r), ref)
 	if err != nil {
 		writeError(w, r, err)
 		return
@@ -148,7 +142,7 @@ func (h templates) AssignTags(w http.ResponseWriter, r *http.Request) {
 	if !readJSON(w, r, &body) {
 		return
 	}
-	b, tags, err := h.service.AssignTags(r.Context(), teamID(r), body.Target, body.Tags)
+	b, tags, err := h.templates.AssignTags(r.Context(), teamID(r), body.Target, body.Tags)
 	if err != nil {
 		writeError(w, r, err)
 		return
@@ -161,15 +155,11 @@ func (h templates) RemoveTags(w http.ResponseWriter, r *http.Request) {
 	if !readJSON(w, r, &body) {
 		return
 	}
-	if err := h.service.RemoveTags(r.Context(), teamID(r), body.Name, body.Tags); err != nil {
-		writeError(w, r, err)
-		return
-	}
-	w.WriteHeader(http.StatusNoContent)
+	writeOutcome(w, r, h.templates.RemoveTags(r.Context(), teamID(r), body.Name, body.Tags))
 }
 
 func (h templates) Prune(w http.ResponseWriter, r *http.Request) {
-	removed, err := h.service.Prune(r.Context(), teamID(r))
+	removed, err := h.templates.Prune(r.Context(), teamID(r))
 	if err != nil {
 		writeError(w, r, err)
 		return

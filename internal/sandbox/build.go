@@ -35,3 +35,20 @@ type TemplateSummary struct {
 	BuildCount int
 	UpdatedAt  time.Time
 }
+
+// TaggedBuild is a build with the tags that name it now.
+type TaggedBuild struct {
+	*Build
+	CurrentTags []string
+}
+
+// TemplateDetail is a template with what its builds add up to.
+type TemplateDetail struct {
+	*Template
+	// Default is nil if no build has the default tag.
+	Default *TaggedBuild
+	// Status is that of the newest build that has the default tag or was to get it.
+	Status     BuildStatus
+	BuildCount int
+	UpdatedAt  time.Time
+}

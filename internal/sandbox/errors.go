@@ -24,6 +24,9 @@ var (
 // ErrHostFull is the ErrUnavailable of a host that lacks the room for a sandbox.
 var ErrHostFull = Errorf(ErrUnavailable, "the host is full")
 
+// ErrBeingMade is the ErrUnavailable of a built-in template that is minutes from ready.
+var ErrBeingMade = Errorf(ErrUnavailable, "the template is being made")
+
 // Conflicts over an idempotency key.
 var (
 	ErrKeyMismatch   = Errorf(ErrConflict, "this idempotency key was used for a different request")

@@ -27,3 +27,10 @@ type SnapshotFilter struct {
 	// Name is a reference.
 	Name string
 }
+
+// BuildFilter selects a template's builds. Zero fields select all.
+type BuildFilter struct {
+	Statuses []BuildStatus
+	// Tags select the builds that they name now.
+	Tags []string
+}

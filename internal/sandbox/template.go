@@ -65,6 +65,8 @@ type BuildSpec struct {
 	// FailedStep and Failure explain BuildFailed.
 	FailedStep string `json:"failed_step,omitempty"`
 	Failure    string `json:"failure,omitempty"`
+	// FinishedAt is zero where it was not recorded, as for a snapshot.
+	FinishedAt time.Time `json:"finished_at,omitzero"`
 }
 
 // Snapshot is a tagged build that was saved from a sandbox.

@@ -136,6 +136,7 @@ func (s *Service) carryOut(team string, turns chan struct{}, record *sandbox.Bui
 		record.Status = sandbox.BuildReady
 		b.logf("Build finished in %s", time.Since(began).Round(time.Millisecond))
 	}
+	record.FinishedAt = time.Now()
 	// A conflict means that the template has been deleted.
 	err := s.Store.UpdateBuild(context.WithoutCancel(ctx), record, sandbox.BuildBuilding)
 	if err != nil && !errors.Is(err, sandbox.ErrConflict) {

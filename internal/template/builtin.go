@@ -37,7 +37,7 @@ type builtin struct {
 var builtins = []builtin{{name: Base}, codeInterpreter}
 
 // unsupported are the templates that E2B's SDKs expect and Hutch lacks.
-var unsupported = []string{"desktop", "mcp-gateway"}
+var unsupported = []string{"desktop", "devcontainer", "mcp-gateway"}
 
 var basePackages = strings.Fields(`
 	bash ca-certificates curl wget git openssh-client sudo procps psmisc iproute2 netbase tzdata
@@ -53,6 +53,11 @@ func findBuiltin(name string) (builtin, bool) {
 		return builtin{}, false
 	}
 	return builtins[i], true
+}
+
+func meansBuiltin(ref sandbox.Ref) bool {
+	_, isBuiltin := findBuiltin(ref.Name)
+	return isBuiltin && ref.Team == "" && ref.TagOrDefault() == sandbox.DefaultTag
 }
 
 func (t builtin) recipe() *nodev1.Recipe {
@@ -96,8 +101,8 @@ func (s *Service) provideForCreate(ctx context.Context, ref sandbox.Ref) error {
 	defer cancel(nil)
 	defer time.AfterFunc(installWait, func() {
 		if _, slow := s.installing.Load(ref.Name); slow {
-			cancel(sandbox.Errorf(sandbox.ErrUnavailable,
-				"the built-in template %q is being made for its first use, which takes some minutes: try again then", ref.Name))
+			cancel(sandbox.Errorf(sandbox.ErrBeingMade, "the built-in template %q is being made for its first use: try again in a few minutes. "+
+				"The work goes on meanwhile, and the server's log shows its progress", ref.Name))
 		}
 	}).Stop()
 	return s.provide(ctx, ref)

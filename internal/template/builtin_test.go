@@ -21,7 +21,7 @@ func TestACreateIsToldOfAnInstallBeforeTheSDKGivesUp(t *testing.T) {
 		})
 		began := time.Now()
 		err := s.provideForCreate(t.Context(), ref)
-		if !errors.Is(err, sandbox.ErrUnavailable) || !strings.Contains(err.Error(), "first use") || time.Since(began) >= sdkTimeout {
+		if !errors.Is(err, sandbox.ErrBeingMade) || !strings.Contains(err.Error(), "first use") || time.Since(began) >= sdkTimeout {
 			t.Errorf("after %s: %v", time.Since(began), err)
 		}
 		s.installing.Delete(ref.Name)

@@ -4,35 +4,9 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"hutch/internal/sandbox"
 )
-
-const maxTags = 100
-
-// parseTags returns tags in lower case and without repeats.
-func parseTags(tags []string) ([]string, error) {
-	if len(tags) == 0 || len(tags) > maxTags {
-		return nil, invalid("give from 1 to %d tags", maxTags)
-	}
-	var parsed []string
-	for _, tag := range tags {
-		// Clients may write name:tag.
-		text := tag
-		if !strings.Contains(tag, ":") {
-			text = "name:" + tag
-		}
-		ref, err := sandbox.ParseRef(text)
-		if err != nil {
-			return nil, invalid("%.200q is not a tag: use up to 128 letters, digits, '.', '-' and '_'", tag)
-		}
-		if !slices.Contains(parsed, ref.Tag) {
-			parsed = append(parsed, ref.Tag)
-		}
-	}
-	return parsed, nil
-}
 
 // Find finds a template that the team may use, which must have the reference's
 // tag if it names one. A built-in template exists before its first use.
@@ -47,8 +21,7 @@ func (s *Service) Find(ctx context.Context, team, reference string) (*sandbox.Te
 	} else {
 		t, _, err = s.Store.Resolve(ctx, team, ref)
 	}
-	_, isBuiltin := findBuiltin(ref.Name)
-	if errors.Is(err, sandbox.ErrNotFound) && isBuiltin && ref.Team == "" && ref.TagOrDefault() == sandbox.DefaultTag {
+	if errors.Is(err, sandbox.ErrNotFound) && meansBuiltin(ref) {
 		return s.Store.EnsureTemplate(ctx, "", ref.Name)
 	}
 	return t, err
@@ -69,57 +42,77 @@ func (s *Service) List(ctx context.Context, team string, page sandbox.Page) ([]*
 }
 
 // Builds lists a template's builds, newest first.
-func (s *Service) Builds(ctx context.Context, t *sandbox.Template, page sandbox.Page) ([]*sandbox.Build, string, error) {
-	return s.Store.Builds(ctx, t.ID, page)
+func (s *Service) Builds(ctx context.Context, t *sandbox.Template, filter sandbox.BuildFilter, page sandbox.Page) ([]sandbox.TaggedBuild, string, error) {
+	builds, next, err := s.Store.FindBuilds(ctx, t.ID, filter, page)
+	if err != nil {
+		return nil, "", err
+	}
+	tags, err := s.Store.Tags(ctx, t.ID)
+	byBuild := map[string][]string{}
+	for _, tag := range tags {
+		byBuild[tag.BuildID] = append(byBuild[tag.BuildID], tag.Name)
+	}
+	tagged := make([]sandbox.TaggedBuild, len(builds))
+	for i, b := range builds {
+		tagged[i] = sandbox.TaggedBuild{Build: b, CurrentTags: byBuild[b.ID]}
+	}
+	return tagged, next, err
+}
+
+// Describe sums up a template that the team may use.
+func (s *Service) Describe(ctx context.Context, team, reference string) (*sandbox.TemplateDetail, error) {
+	t, err := s.Find(ctx, team, reference)
+	if err != nil {
+		return nil, err
+	}
+	builds, _, err := s.Builds(ctx, t, sandbox.BuildFilter{}, sandbox.Page{})
+	detail := &sandbox.TemplateDetail{Template: t, Status: sandbox.BuildWaiting, BuildCount: len(builds), UpdatedAt: t.CreatedAt}
+	for _, b := range slices.Backward(builds) {
+		switch detail.UpdatedAt = b.CreatedAt; {
+		case slices.Contains(b.CurrentTags, sandbox.DefaultTag):
+			detail.Default, detail.Status = &b, b.Status
+		case slices.Contains(b.Tags, sandbox.DefaultTag):
+			detail.Status = b.Status
+		}
+	}
+	return detail, err
+}
+
+// Resources gives the size of the sandboxes that are created from a reference.
+func (s *Service) Resources(ctx context.Context, team, reference string) (sandbox.Resources, error) {
+	ref, err := sandbox.ParseRef(reference)
+	if err != nil {
+		return sandbox.Resources{}, err
+	}
+	_, b, err := s.Store.Resolve(ctx, team, ref)
+	if errors.Is(err, sandbox.ErrNotFound) && meansBuiltin(ref) {
+		return sandbox.DefaultResources, nil
+	} else if err != nil {
+		return sandbox.Resources{}, err
+	}
+	return b.Resources, nil
+}
+
+// Delete deletes a template. A reference with a tag is how a snapshot is named,
+// so it spares what the template's other tags name.
+func (s *Service) Delete(ctx context.Context, team, reference string) error {
+	if ref, _ := sandbox.ParseRef(reference); ref.Tag != "" {
+		if _, err := s.Own(ctx, team, reference); err != nil {
+			return err
+		}
+		_, b, err := s.Store.Resolve(ctx, team, ref)
+		if err != nil {
+			return err
+		}
+		if deleted, err := s.Store.DeleteTag(ctx, b, ref.Tag); err != nil || deleted {
+			s.Control.CollectSoon()
+			return err
+		}
+	}
+	return s.Control.DeleteTemplate(ctx, team, reference)
 }
 
 // Publish says whether other teams may use a template.
 func (s *Service) Publish(ctx context.Context, t *sandbox.Template, public bool) error {
 	return s.Store.SetPublic(ctx, t.ID, public)
-}
-
-// Tags lists the tags of a template that the team may use.
-func (s *Service) Tags(ctx context.Context, team, reference string) ([]sandbox.Tag, error) {
-	t, err := s.Find(ctx, team, reference)
-	if err != nil {
-		return nil, err
-	}
-	return s.Store.Tags(ctx, t.ID)
-}
-
-// AssignTags moves tags to the build that target means, and returns both.
-func (s *Service) AssignTags(ctx context.Context, team, target string, tags []string) (*sandbox.Build, []string, error) {
-	ref, err := sandbox.ParseRef(target)
-	if err != nil {
-		return nil, nil, err
-	}
-	if tags, err = parseTags(tags); err != nil {
-		return nil, nil, err
-	}
-	if _, err := s.Own(ctx, team, target); err != nil {
-		return nil, nil, err
-	}
-	_, b, err := s.Store.Resolve(ctx, team, ref)
-	if err != nil {
-		return nil, nil, err
-	}
-	return b, tags, s.Store.MoveTags(ctx, b, tags)
-}
-
-// RemoveTags removes tags. Their builds stay, and can be named by id.
-func (s *Service) RemoveTags(ctx context.Context, team, name string, tags []string) error {
-	tags, err := parseTags(tags)
-	switch {
-	case err != nil:
-		return err
-	case strings.Contains(name, ":"):
-		return invalid("name the template without a tag, and list the tags to remove apart")
-	case slices.Contains(tags, sandbox.DefaultTag):
-		return invalid("the tag %q cannot be removed", sandbox.DefaultTag)
-	}
-	t, err := s.Own(ctx, team, name)
-	if err != nil {
-		return err
-	}
-	return s.Store.RemoveTags(ctx, t.ID, tags)
 }

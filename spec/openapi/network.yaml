@@ -123,6 +123,7 @@ components:
         - type: object
           properties:
             allowPublicTraffic: {type: boolean, default: true}
+            exposeLocalhostPorts: {type: boolean, default: true, description: False is answered with 501.}
             maskRequestHost: {$ref: "#/components/schemas/Text"}
             httpsPorts: {type: array, items: {type: integer}}
 

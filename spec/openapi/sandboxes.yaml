@@ -399,8 +399,8 @@ components:
         network: {$ref: "#/components/schemas/Feature"}
         iam: {$ref: "#/components/schemas/Feature"}
         volumeMounts: {type: array, items: {$ref: "#/components/schemas/Mount"}}
-        cpuCount: {$ref: "#/components/schemas/NotImplemented"}
-        memoryMB: {$ref: "#/components/schemas/NotImplemented"}
+        cpuCount: {$ref: "#/components/schemas/Size"}
+        memoryMB: {$ref: "#/components/schemas/Size"}
         pausedRetentionSeconds: {$ref: "#/components/schemas/NotImplemented"}
 
     Mount:
@@ -410,6 +410,7 @@ components:
         name: {type: string, description: A volume's name.}
         path: {type: string}
 
+    Size: {type: integer, nullable: true, description: Any value but the template's own is answered with 501.}
     NotImplemented: {type: integer, nullable: true, description: Any value but null is answered with 501.}
 
     ConnectRequest:
@@ -417,8 +418,8 @@ components:
       properties:
         timeout: {type: integer, format: int64, minimum: 0}
         memory: {type: boolean, description: False boots a paused sandbox afresh on its files.}
-        cpuCount: {$ref: "#/components/schemas/NotImplemented"}
-        memoryMB: {$ref: "#/components/schemas/NotImplemented"}
+        cpuCount: {$ref: "#/components/schemas/Size"}
+        memoryMB: {$ref: "#/components/schemas/Size"}
 
     ResumeRequest:
       allOf:

@@ -105,7 +105,7 @@ paths:
           content: {application/json: {schema: {$ref: "#/components/schemas/TemplateWithBuilds"}}}
     delete:
       operationId: deleteTemplate
-      summary: Delete a template or a snapshot that no sandbox uses.
+      summary: Delete a template or a snapshot that no sandbox uses. Given one of several tags, delete that tag alone.
       responses:
         "204": {description: It is gone.}
     patch:
@@ -118,12 +118,34 @@ paths:
           description: It is changed.
           content: {application/json: {schema: {$ref: "#/components/schemas/Names"}}}
 
+  /templates/{templateID}/builds:
+    get:
+      operationId: listBuilds
+      summary: List a template's builds, newest first.
+      parameters:
+        - $ref: "#/components/parameters/templateID"
+        - {name: statuses, in: query, explode: false, schema: {type: array, items: {type: string}}}
+        - {name: tags, in: query, explode: false, description: Only the builds that one of these names., schema: {type: array, items: {type: string}}}
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/nextToken"
+      responses:
+        "200":
+          description: One page. X-Next-Token is set if more remain.
+          content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Build"}}}}
+
   /v2/templates/{templateID}:
+    parameters:
+      - $ref: "#/components/parameters/templateID"
+    get:
+      operationId: describeTemplate
+      summary: Get a template and the build that has its default tag.
+      responses:
+        "200":
+          description: The template.
+          content: {application/json: {schema: {$ref: "#/components/schemas/TemplateDetail"}}}
     patch:
       operationId: updateTemplate
       summary: Let other teams use a template, or take that back.
-      parameters:
-        - $ref: "#/components/parameters/templateID"
       requestBody:
         content: {application/json: {schema: {$ref: "#/components/schemas/Update"}}}
       responses:
@@ -204,6 +226,8 @@ components:
         cpuCount: {type: integer}
         memoryMB: {type: integer}
         minFreeDiskMb: {type: integer}
+        maxCpuCount: {type: integer, description: "Answered with 501, as is maxMemoryMB."}
+        maxMemoryMB: {type: integer}
 
     RequestedBuild:
       type: object
@@ -327,12 +351,31 @@ components:
         lastSpawnedAt: {type: string, format: date-time, nullable: true}
         spawnCount: {type: integer}
 
+    TemplateDetail:
+      type: object
+      required: [templateID, names, public, isDefault, buildStatus, buildCount, createdAt, updatedAt, createdBy, lastSpawnedAt, spawnCount]
+      properties:
+        templateID: {type: string}
+        names: {$ref: "#/components/schemas/Texts"}
+        public: {type: boolean}
+        isDefault: {type: boolean, description: It is built in.}
+        buildStatus: {type: string, description: "Of the newest build that has the default tag, or was to get it."}
+        buildCount: {type: integer}
+        defaultBuild: {$ref: "#/components/schemas/Build"}
+        createdAt: {$ref: "#/components/schemas/Time"}
+        updatedAt: {$ref: "#/components/schemas/Time"}
+        createdBy: {type: string, nullable: true}
+        lastSpawnedAt: {type: string, format: date-time, nullable: true}
+        spawnCount: {type: integer}
+
     Build:
       type: object
-      required: [buildID, status, cpuCount, memoryMB, diskSizeMB, envdVersion, createdAt, updatedAt]
+      required: [buildID, status, tags, cpuCount, memoryMB, diskSizeMB, envdVersion, createdAt, updatedAt]
       properties:
         buildID: {type: string}
         status: {type: string}
+        tags: {$ref: "#/components/schemas/Texts"}
+        finishedAt: {$ref: "#/components/schemas/Time"}
         cpuCount: {type: integer}
         memoryMB: {type: integer}
         diskSizeMB: {type: integer}

@@ -11,8 +11,10 @@ from e2b import (
     AuthenticationException,
     NotFoundException,
     Sandbox,
+    SandboxException,
     SandboxQuery,
     SandboxState,
+    Template,
     TimeoutException,
 )
 
@@ -120,3 +122,20 @@ async def test_forks_and_snapshots(sdk, create):
         await done(copy.kill())
     assert await sh(source, "cat f") == "source"
     assert await done(sdk.delete_snapshot(snapshot.snapshot_id))
+
+
+async def test_deleting_a_snapshot_leaves_the_other_tags_of_its_name(sdk, create):
+    source, name = await create(), uuid.uuid4().hex
+    old, new = [await done(source.create_snapshot(f"{name}:{tag}")) for tag in ("old", "new")]
+    assert not await done(sdk.delete_snapshot(f"{name}:misspelt"))
+    assert await done(sdk.delete_snapshot(old.snapshot_id))
+    assert await done(source.list_snapshots().next_items()) == [new]
+    assert await done(sdk.delete_snapshot(new.snapshot_id))
+    assert not Template.exists(name)
+
+
+async def test_ports_on_loopback_are_always_exposed(create):
+    sandbox = await create(network={"expose_localhost_ports": True})
+    assert (await done(sandbox.get_info())).network["expose_localhost_ports"]
+    with pytest.raises(SandboxException, match="501: exposeLocalhostPorts"):
+        await create(network={"expose_localhost_ports": False})

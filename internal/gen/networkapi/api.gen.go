@@ -53,9 +53,12 @@ type Network struct {
 	DNSServers *[]string `json:"dnsServers,omitzero"`
 
 	// EgressProxy A SOCKS5 server.
-	EgressProxy     *Proxy `json:"egressProxy,omitempty"`
-	HTTPSPorts      []int  `json:"httpsPorts,omitempty"`
-	MaskRequestHost Text   `json:"maskRequestHost,omitempty"`
+	EgressProxy *Proxy `json:"egressProxy,omitempty"`
+
+	// ExposeLocalhostPorts False is answered with 501.
+	ExposeLocalhostPorts *bool `json:"exposeLocalhostPorts,omitempty"`
+	HTTPSPorts           []int `json:"httpsPorts,omitempty"`
+	MaskRequestHost      Text  `json:"maskRequestHost,omitempty"`
 
 	// Rules By domain or wildcard.
 	Rules map[string][]Rule `json:"rules,omitempty"`

@@ -131,15 +131,15 @@ func (e State) Valid() bool {
 
 // ConnectRequest defines model for ConnectRequest.
 type ConnectRequest struct {
-	// CPUCount Any value but null is answered with 501.
-	CPUCount *NotImplemented `json:"cpuCount"`
+	// CPUCount Any value but the template's own is answered with 501.
+	CPUCount *Size `json:"cpuCount"`
 
 	// Memory False boots a paused sandbox afresh on its files.
 	Memory *bool `json:"memory,omitempty"`
 
-	// MemoryMB Any value but null is answered with 501.
-	MemoryMB *NotImplemented `json:"memoryMB"`
-	Timeout  *int64          `json:"timeout,omitempty"`
+	// MemoryMB Any value but the template's own is answered with 501.
+	MemoryMB *Size  `json:"memoryMB"`
+	Timeout  *int64 `json:"timeout,omitempty"`
 }
 
 // CreateRequest defines model for CreateRequest.
@@ -156,9 +156,9 @@ type CreateRequest struct {
 		Enabled bool `json:"enabled,omitempty"`
 	} `json:"autoResume,omitempty"`
 
-	// CPUCount Any value but null is answered with 501.
-	CPUCount *NotImplemented `json:"cpuCount"`
-	EnvVars  Strings         `json:"envVars,omitempty"`
+	// CPUCount Any value but the template's own is answered with 501.
+	CPUCount *Size   `json:"cpuCount"`
+	EnvVars  Strings `json:"envVars,omitempty"`
 
 	// Iam Described with the routes for network settings.
 	Iam Feature `json:"iam,omitempty"`
@@ -166,9 +166,9 @@ type CreateRequest struct {
 	// Mcp For the client itself; it starts the MCP gateway.
 	Mcp map[string]any `json:"mcp"`
 
-	// MemoryMB Any value but null is answered with 501.
-	MemoryMB *NotImplemented `json:"memoryMB"`
-	Metadata Strings         `json:"metadata,omitempty"`
+	// MemoryMB Any value but the template's own is answered with 501.
+	MemoryMB *Size   `json:"memoryMB"`
+	Metadata Strings `json:"metadata,omitempty"`
 
 	// Network Described with the routes for network settings.
 	Network Feature `json:"network,omitempty"`
@@ -311,15 +311,15 @@ type ResumeRequest struct {
 	// AutoPause Replaces the setting given at create.
 	AutoPause *bool `json:"autoPause,omitempty"`
 
-	// CPUCount Any value but null is answered with 501.
-	CPUCount *NotImplemented `json:"cpuCount"`
+	// CPUCount Any value but the template's own is answered with 501.
+	CPUCount *Size `json:"cpuCount"`
 
 	// Memory False boots a paused sandbox afresh on its files.
 	Memory *bool `json:"memory,omitempty"`
 
-	// MemoryMB Any value but null is answered with 501.
-	MemoryMB *NotImplemented `json:"memoryMB"`
-	Timeout  *int64          `json:"timeout,omitempty"`
+	// MemoryMB Any value but the template's own is answered with 501.
+	MemoryMB *Size  `json:"memoryMB"`
+	Timeout  *int64 `json:"timeout,omitempty"`
 }
 
 // Sandbox defines model for Sandbox.
@@ -370,6 +370,9 @@ type SandboxAccess struct {
 	// TrafficAccessToken Only if its ports are private.
 	TrafficAccessToken string `json:"trafficAccessToken,omitempty"`
 }
+
+// Size Any value but the template's own is answered with 501.
+type Size = int
 
 // Snapshot defines model for Snapshot.
 type Snapshot struct {

@@ -33,8 +33,10 @@ type Build struct {
 	CreatedAt   Time   `json:"createdAt"`
 	DiskSizeMB  int    `json:"diskSizeMB"`
 	EnvdVersion string `json:"envdVersion"`
+	FinishedAt  *Time  `json:"finishedAt,omitempty"`
 	MemoryMB    int    `json:"memoryMB"`
 	Status      string `json:"status"`
+	Tags        Texts  `json:"tags"`
 	UpdatedAt   Time   `json:"updatedAt"`
 }
 
@@ -74,8 +76,12 @@ type Names struct {
 
 // NewBuild defines model for NewBuild.
 type NewBuild struct {
-	Alias         Text  `json:"alias,omitempty"`
-	CPUCount      *int  `json:"cpuCount,omitempty"`
+	Alias    Text `json:"alias,omitempty"`
+	CPUCount *int `json:"cpuCount,omitempty"`
+
+	// MaxCPUCount Answered with 501, as is maxMemoryMB.
+	MaxCPUCount   *int  `json:"maxCpuCount,omitempty"`
+	MaxMemoryMB   *int  `json:"maxMemoryMB,omitempty"`
 	MemoryMB      *int  `json:"memoryMB,omitempty"`
 	MinFreeDiskMb *int  `json:"minFreeDiskMb,omitempty"`
 	Name          Text  `json:"name,omitempty"`
@@ -179,6 +185,26 @@ type Template struct {
 	UpdatedAt     Time       `json:"updatedAt"`
 }
 
+// TemplateDetail defines model for TemplateDetail.
+type TemplateDetail struct {
+	BuildCount int `json:"buildCount"`
+
+	// BuildStatus Of the newest build that has the default tag, or was to get it.
+	BuildStatus  string  `json:"buildStatus"`
+	CreatedAt    Time    `json:"createdAt"`
+	CreatedBy    *string `json:"createdBy"`
+	DefaultBuild *Build  `json:"defaultBuild,omitempty"`
+
+	// IsDefault It is built in.
+	IsDefault     bool       `json:"isDefault"`
+	LastSpawnedAt *time.Time `json:"lastSpawnedAt"`
+	Names         Texts      `json:"names"`
+	Public        bool       `json:"public"`
+	SpawnCount    int        `json:"spawnCount"`
+	TemplateID    string     `json:"templateID"`
+	UpdatedAt     Time       `json:"updatedAt"`
+}
+
 // TemplateWithBuilds defines model for TemplateWithBuilds.
 type TemplateWithBuilds struct {
 	Aliases       Texts      `json:"aliases"`
@@ -229,6 +255,16 @@ type TemplateID = string
 
 // GetTemplateParams defines parameters for GetTemplate.
 type GetTemplateParams struct {
+	Limit     *Limit     `form:"limit,omitempty" json:"limit,omitempty"`
+	NextToken *NextToken `form:"nextToken,omitempty" json:"nextToken,omitempty"`
+}
+
+// ListBuildsParams defines parameters for ListBuilds.
+type ListBuildsParams struct {
+	Statuses []string `form:"statuses,omitempty" json:"statuses,omitempty"`
+
+	// Tags Only the builds that one of these names.
+	Tags      []string   `form:"tags,omitempty" json:"tags,omitempty"`
 	Limit     *Limit     `form:"limit,omitempty" json:"limit,omitempty"`
 	NextToken *NextToken `form:"nextToken,omitempty" json:"nextToken,omitempty"`
 }
@@ -287,7 +323,7 @@ type ServerInterface interface {
 	// Upload Receive a tar archive, which may be compressed. The link is the credential.
 	// (PUT /templates/uploads/{teamID}/{hash}/{expires}/{signature})
 	Upload(w http.ResponseWriter, r *http.Request, teamID string, hash Hash, expires int64, signature string)
-	// DeleteTemplate Delete a template or a snapshot that no sandbox uses.
+	// DeleteTemplate Delete a template or a snapshot that no sandbox uses. Given one of several tags, delete that tag alone.
 	// (DELETE /templates/{templateID})
 	DeleteTemplate(w http.ResponseWriter, r *http.Request, templateID TemplateID)
 	// GetTemplate Get a template and a page of its builds, newest first.
@@ -296,6 +332,9 @@ type ServerInterface interface {
 	// UpdateTemplateV1 Publish a template or take it back, for older clients.
 	// (PATCH /templates/{templateID})
 	UpdateTemplateV1(w http.ResponseWriter, r *http.Request, templateID TemplateID)
+	// ListBuilds List a template's builds, newest first.
+	// (GET /templates/{templateID}/builds)
+	ListBuilds(w http.ResponseWriter, r *http.Request, templateID TemplateID, params ListBuildsParams)
 	// GetBuildStatus Get a build's status and a page of its log.
 	// (GET /templates/{templateID}/builds/{buildID}/status)
 	GetBuildStatus(w http.ResponseWriter, r *http.Request, templateID TemplateID, buildID BuildID, params GetBuildStatusParams)
@@ -308,6 +347,9 @@ type ServerInterface interface {
 	// ListTemplatesInPages List the team's templates a page at a time.
 	// (GET /v2/templates)
 	ListTemplatesInPages(w http.ResponseWriter, r *http.Request, params ListTemplatesInPagesParams)
+	// DescribeTemplate Get a template and the build that has its default tag.
+	// (GET /v2/templates/{templateID})
+	DescribeTemplate(w http.ResponseWriter, r *http.Request, templateID TemplateID)
 	// UpdateTemplate Let other teams use a template, or take that back.
 	// (PATCH /v2/templates/{templateID})
 	UpdateTemplate(w http.ResponseWriter, r *http.Request, templateID TemplateID)
@@ -570,6 +612,87 @@ func (siw *ServerInterfaceWrapper) UpdateTemplateV1(w http.ResponseWriter, r *ht
 	handler.ServeHTTP(w, r)
 }
 
+// ListBuilds operation middleware
+func (siw *ServerInterfaceWrapper) ListBuilds(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "templateID" -------------
+	var templateID TemplateID
+
+	err = runtime.BindStyledParameterWithOptions("simple", "templateID", r.PathValue("templateID"), &templateID, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: true})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "templateID", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params ListBuildsParams
+
+	// ------------- Optional query parameter "statuses" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", false, false, "statuses", r.URL.Query(), &params.Statuses, runtime.BindQueryParameterOptions{Type: "array", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "statuses"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "statuses", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "tags" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", false, false, "tags", r.URL.Query(), &params.Tags, runtime.BindQueryParameterOptions{Type: "array", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "tags"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "tags", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "limit" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "limit", r.URL.Query(), &params.Limit, runtime.BindQueryParameterOptions{Type: "integer", Format: "int32"})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "limit"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "limit", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "nextToken" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "nextToken", r.URL.Query(), &params.NextToken, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "nextToken"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "nextToken", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ListBuilds(w, r, templateID, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
 // GetBuildStatus operation middleware
 func (siw *ServerInterfaceWrapper) GetBuildStatus(w http.ResponseWriter, r *http.Request) {
 
@@ -745,6 +868,32 @@ func (siw *ServerInterfaceWrapper) ListTemplatesInPages(w http.ResponseWriter, r
 
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.ListTemplatesInPages(w, r, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// DescribeTemplate operation middleware
+func (siw *ServerInterfaceWrapper) DescribeTemplate(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "templateID" -------------
+	var templateID TemplateID
+
+	err = runtime.BindStyledParameterWithOptions("simple", "templateID", r.PathValue("templateID"), &templateID, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: true})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "templateID", Err: err})
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.DescribeTemplate(w, r, templateID)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -959,6 +1108,8 @@ func HandlerWithOptions(si ServerInterface, options StdHTTPServerOptions) http.H
 	m.HandleFunc(http.MethodDelete+" "+options.BaseURL+"/templates/{templateID}", wrapper.DeleteTemplate)
 	m.HandleFunc(http.MethodGet+" "+options.BaseURL+"/templates/{templateID}", wrapper.GetTemplate)
 	m.HandleFunc(http.MethodPatch+" "+options.BaseURL+"/templates/{templateID}", wrapper.UpdateTemplateV1)
+	m.HandleFunc(http.MethodGet+" "+options.BaseURL+"/templates/{templateID}/builds", wrapper.ListBuilds)
+	m.HandleFunc(http.MethodGet+" "+options.BaseURL+"/v2/templates/{templateID}", wrapper.DescribeTemplate)
 	m.HandleFunc(http.MethodPatch+" "+options.BaseURL+"/v2/templates/{templateID}", wrapper.UpdateTemplate)
 	m.HandleFunc(http.MethodGet+" "+options.BaseURL+"/templates/aliases/{alias}", wrapper.FindTemplate)
 	m.HandleFunc(http.MethodDelete+" "+options.BaseURL+"/templates/tags", wrapper.RemoveTags)
