@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"hutch/internal/auth"
+	"hutch/internal/lobby"
 	"hutch/internal/sandbox"
 )
 
@@ -17,6 +18,7 @@ const partingTime = 5 * time.Second
 type call struct {
 	link   *link
 	header http.Header
+	memory *account
 }
 
 type callKey struct{}
@@ -35,7 +37,7 @@ func userOf(ctx context.Context) string {
 // serveAgent serves a request for agentPort. The port itself is never proxied.
 func (g *Gateway) serveAgent(w http.ResponseWriter, r *http.Request, id string) {
 	allowOrigin(w, r)
-	token := r.Header.Get("X-Access-Token")
+	token := r.Header.Get(accessHeader)
 	hasToken := g.master.Check(auth.SandboxAccess, id, token)
 	onlyLooking := r.Header.Get("Hutch-Wake") == "no"
 	l, err := g.reach(r.Context(), id, func(*sandbox.Sandbox) bool { return hasToken && !onlyLooking })
@@ -47,7 +49,11 @@ func (g *Gateway) serveAgent(w http.ResponseWriter, r *http.Request, id string) 
 		return
 	}
 	switch {
-	case hasToken || r.URL.Path == "/health":
+	case hasToken:
+	case r.URL.Path == "/health":
+		// It needs no token, so it takes nothing of the owner's share.
+		g.mux.ServeHTTP(w, r)
+		return
 	case token == "" && isSigned(r):
 		err = g.checkSignature(r, id)
 	default:
@@ -57,6 +63,7 @@ func (g *Gateway) serveAgent(w http.ResponseWriter, r *http.Request, id string) 
 		refuseCall(w, r, err)
 		return
 	}
+	lobby.Admit(r.Context(), l.route.Sandbox().TeamID)
 	g.serveRun(w, r, l)
 }
 
@@ -65,13 +72,22 @@ func (g *Gateway) serveAgent(w http.ResponseWriter, r *http.Request, id string) 
 // The SDKs blame the sandbox only for a stream that breaks with no closing frame,
 // so a reply that has begun is cut, and nothing of a dying process gets out.
 func (g *Gateway) serveRun(w http.ResponseWriter, r *http.Request, l *link) {
-	defer l.requests.Add(-1)
-	if l.requests.Add(1) > g.limits.Requests {
-		refuseCall(w, r, failure(http.StatusTooManyRequests, "the sandbox has %d requests and streams open, which is the limit", g.limits.Requests))
+	weight := int64(callWeight)
+	if isTransfer(r) {
+		weight = transferWeight
+	}
+	memory, refusal := g.admit(r.Context(), l, &l.requests, g.owners, weight)
+	if refusal != nil {
+		refuseCall(w, r, refusal)
 		return
 	}
-	ctx, cancel := context.WithCancel(context.WithValue(r.Context(), callKey{}, &call{link: l, header: r.Header}))
+	defer memory.close()
+	ctx, cancel := context.WithCancel(context.WithValue(r.Context(), callKey{}, &call{link: l, header: r.Header, memory: memory}))
 	defer cancel()
+	request := r.WithContext(ctx)
+	if !isTransfer(r) {
+		meterRequest(request, g.limits.MessageBytes)
+	}
 	interrupted := make(chan struct{})
 	stop := context.AfterFunc(l.ctx, func() {
 		defer close(interrupted)
@@ -89,7 +105,7 @@ func (g *Gateway) serveRun(w http.ResponseWriter, r *http.Request, l *link) {
 				<-interrupted
 			}
 		}()
-		g.mux.ServeHTTP(reply, r.WithContext(ctx))
+		g.mux.ServeHTTP(reply, request)
 	}()
 	switch {
 	case l.ctx.Err() == nil:

@@ -1,8 +1,6 @@
 package gateway
 
 import (
-	"fmt"
-
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -25,7 +23,7 @@ func (agentCodec) Marshal(message any) ([]byte, error) { return proto.Marshal(me
 func (agentCodec) Unmarshal(wire []byte, message any) error {
 	into := message.(proto.Message)
 	if len(wire) > maxAgentItems*minItemBytes && countItems(wire, into.ProtoReflect().Descriptor()) > maxAgentItems {
-		return fmt.Errorf("the sandbox sent a message of more than %d items", maxAgentItems)
+		return errManyItems
 	}
 	return proto.Unmarshal(wire, into)
 }

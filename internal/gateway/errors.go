@@ -29,6 +29,8 @@ func failure(status int, format string, args ...any) error {
 	return &statusError{Code: status, Message: fmt.Sprintf(format, args...)}
 }
 
+func exhausted(err error) error { return connect.NewError(connect.CodeResourceExhausted, err) }
+
 var statusOfCode = map[connect.Code]int{
 	connect.CodeInvalidArgument:    http.StatusBadRequest,
 	connect.CodeFailedPrecondition: http.StatusBadRequest,

@@ -79,7 +79,7 @@ func askAgent(ctx context.Context, method, path string, body io.Reader) ([]byte,
 	if reply.StatusCode != http.StatusOK {
 		return nil, agentError(reply)
 	}
-	return io.ReadAll(http.MaxBytesReader(nil, reply.Body, maxAgentMessage))
+	return io.ReadAll(reply.Body)
 }
 
 func filesOf(ctx context.Context) hutchv1.FileServiceClient {

@@ -60,7 +60,7 @@ func (envdFiles) ListDir(ctx context.Context, req *envdfiles.ListDirRequest) (*e
 		for _, entry := range batch.GetEntries() {
 			list.Entries = append(list.Entries, entryInfo(entry))
 		}
-		return nil
+		return holdGathered(ctx, size, len(list.Entries))
 	})
 	return list, err
 }
@@ -99,6 +99,10 @@ func (e envdFiles) GetWatcherEvents(ctx context.Context, req *envdfiles.GetWatch
 			all.Events = append(all.Events, filesystemEvent(event))
 		}
 		if size += proto.Size(batch); !batch.GetMore() || size > maxGatheredBytes || len(all.Events) > maxGatheredEntries {
+			break
+		}
+		// These events have left the agent, so with no room for more they must go out.
+		if holdGathered(ctx, size, len(all.Events)) != nil {
 			break
 		}
 	}

@@ -69,6 +69,8 @@ type Gateway struct {
 	rpcOptions connect.HandlerOption
 	links      sync.Map // Route to *link
 	misses     *missLimiter
+	// owners is for the requests that have a sandbox's access token.
+	owners, visitors *budget
 }
 
 // New returns a Gateway.
@@ -80,6 +82,7 @@ func New(config Config) *Gateway {
 		mux:       http.NewServeMux(),
 		misses:    newMissLimiter(),
 	}
+	g.owners, g.visitors = newBudget(g.limits.MemoryBytes), newBudget(g.limits.MemoryBytes)
 	g.rpcOptions = rpcOptions(g.limits.MessageBytes)
 	g.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		writeError(w, failure(http.StatusNotFound, "a sandbox does not serve %s %.200q", r.Method, r.URL.Path))

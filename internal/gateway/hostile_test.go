@@ -3,7 +3,6 @@ package gateway
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -21,7 +20,7 @@ const statPath = "/filesystem.Filesystem/Stat"
 
 func TestAFloodingAgentIsCutOff(t *testing.T) {
 	const flood = 8 * maxAgentMessage
-	for _, status := range []int{http.StatusOK, http.StatusInternalServerError} {
+	for _, status := range []int{http.StatusOK, http.StatusAccepted, http.StatusInternalServerError} {
 		for _, media := range []string{"application/proto", "Application/Proto", "application/json"} {
 			sent := 0
 			reply := askScripted(t, func(w http.ResponseWriter, _ *http.Request) {
@@ -47,12 +46,37 @@ func TestTinyItemsDoNotBloatTheGateway(t *testing.T) {
 	runtime.ReadMemStats(&before)
 	reply := askScripted(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/connect+proto")
-		_, _ = w.Write(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(batch))))
-		_, _ = w.Write(batch)
+		_, _ = w.Write(enveloped(0, batch))
 	}, "POST", "/filesystem.Filesystem/ListDir", "application/json", "{}")
 	runtime.ReadMemStats(&after)
 	if used := after.TotalAlloc - before.TotalAlloc; reply.Code == http.StatusOK || used > uint64(16*len(batch)) {
 		t.Errorf("%d bytes took %d of memory, and gave %d", len(batch), used, reply.Code)
+	}
+}
+
+func TestTinyItemsOfJSONAndVariablesAreRefused(t *testing.T) {
+	details := `{"code":"internal","details":[` + strings.Repeat("{},", 4<<20) + "{}]}"
+	for name, c := range map[string]struct {
+		method, path, media string
+		status              int
+		body                []byte
+	}{
+		"an error":           {"POST", statPath, "application/json", http.StatusNotFound, []byte(details)},
+		"a stream's end":     {"POST", "/filesystem.Filesystem/ListDir", "application/connect+proto", http.StatusOK, enveloped(2, []byte(`{"error":`+details+"}"))},
+		"a download's error": {"GET", "/files?path=a", "application/json", http.StatusAccepted, []byte(details)},
+		"the variables":      {"GET", "/envs", "text/plain", http.StatusOK, bytes.Repeat([]byte("=\x00"), 1<<20)},
+	} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		reply := askScripted(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", c.media)
+			w.WriteHeader(c.status)
+			_, _ = w.Write(c.body)
+		}, c.method, c.path, "application/json", "{}")
+		runtime.ReadMemStats(&after)
+		if used := after.TotalAlloc - before.TotalAlloc; reply.Code == http.StatusOK || used > 12<<20 {
+			t.Errorf("%s took %d MiB of memory, and gave %d", name, used>>20, reply.Code)
+		}
 	}
 }
 

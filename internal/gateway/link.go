@@ -27,9 +27,10 @@ type link struct {
 	// ctx is done once the run has ended.
 	ctx       context.Context
 	transport *http.Transport
-	requests  atomic.Int64
-	ports     portPool
-	streams   sync.Map // a process stream's key to its *context.CancelCauseFunc
+	// Of the requests with the access token, those to the agent and those to ports.
+	requests, portRequests atomic.Int64
+	ports                  portPool
+	streams                sync.Map // a process stream's key to its *context.CancelCauseFunc
 }
 
 // reach finds the sandbox's run. It wakes the sandbox only for a caller that is allowed.
@@ -85,10 +86,8 @@ func (l *link) dial(ctx context.Context, port int) (net.Conn, error) {
 // Do sends a request to the agent. It follows no redirect.
 func (l *link) Do(r *http.Request) (*http.Response, error) {
 	reply, err := l.transport.RoundTrip(r)
-	// Connect reads a unary reply to its end, however far past the limit that is.
-	// The request says which calls are unary, because the agent may lie.
-	if err == nil && (reply.StatusCode >= http.StatusMultipleChoices || r.Header.Get("Content-Type") == "application/proto") {
-		reply.Body = http.MaxBytesReader(nil, reply.Body, maxAgentMessage)
+	if err == nil {
+		meterReply(r, reply)
 	}
 	return reply, err
 }

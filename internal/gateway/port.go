@@ -46,18 +46,16 @@ func (g *Gateway) servePort(w http.ResponseWriter, r *http.Request, id string, p
 		refuse(w, r, id, err)
 		return
 	}
-	defer l.ports.requests.Add(-1)
+	var memory *account
 	refusal := g.portRefusal(r, l.route.Sandbox(), port)
-	if l.ports.requests.Add(1) > g.limits.Requests && refusal == nil {
-		refusal = &statusError{
-			Code:    http.StatusTooManyRequests,
-			Message: fmt.Sprintf("The sandbox has %d requests open to its ports, which is the limit", g.limits.Requests),
-		}
+	if refusal == nil {
+		memory, refusal = g.admitToPort(r, l)
 	}
 	if refusal != nil {
 		writeSandboxError(w, r, id, refusal.Code, refusal.Message, 0)
 		return
 	}
+	defer memory.close()
 
 	// A server may begin its reply while it still reads the request.
 	_ = http.NewResponseController(w).EnableFullDuplex()

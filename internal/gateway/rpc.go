@@ -80,8 +80,7 @@ func (g *boundedGunzip) Reset(r io.Reader) error {
 func (g *boundedGunzip) Read(p []byte) (int, error) {
 	n, err := g.gzip.Read(p)
 	if g.read += int64(n); g.read > g.limit {
-		return 0, connect.NewError(connect.CodeResourceExhausted,
-			fmt.Errorf("the message is larger than the limit of %d bytes once it is decompressed", g.limit))
+		return 0, exhausted(fmt.Errorf("the message is larger than the limit of %d bytes once it is decompressed", g.limit))
 	}
 	return n, err
 }

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bytes"
 	"net/http"
 	"strings"
 	"time"
@@ -25,6 +26,9 @@ func serveEnvironment(w http.ResponseWriter, r *http.Request) error {
 	reply, err := askAgent(r.Context(), http.MethodGet, "/v1/environment", nil)
 	if err != nil {
 		return err
+	}
+	if bytes.Count(reply, []byte{0}) > maxAgentItems {
+		return exhausted(errManyItems)
 	}
 	variables := map[string]string{}
 	for variable := range strings.SplitSeq(string(reply), "\x00") {
