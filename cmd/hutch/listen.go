@@ -16,13 +16,23 @@ import (
 
 	"hutch/internal/certs"
 	"hutch/internal/datadir"
+	"hutch/internal/lobby"
 	"hutch/internal/monitor"
+	"hutch/internal/share"
 )
 
 const (
 	headerTimeout = 30 * time.Second
 	idleTimeout   = 10 * time.Minute
+	maxHeaders    = 128 << 10
 )
+
+// lobbyLimits leave descriptors for each connection's way into a guest, and for the
+// guests' ways out. A stranger is reckoned at the most that it can make the server buffer.
+func lobbyLimits() lobby.Limits {
+	files, memory := share.Files(), share.Memory()
+	return lobby.Limits{Places: int(min(files/8, memory/(1<<20))), Seats: min(files/6, memory/(256<<10)), Stall: idleTimeout}
+}
 
 // front is where clients reach the server.
 type front struct {
@@ -34,7 +44,8 @@ type front struct {
 
 func newWebServer() *http.Server {
 	web := &http.Server{
-		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, ErrorLog: monitor.HTTPErrorLog(), Protocols: new(http.Protocols),
+		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaders,
+		ErrorLog: monitor.HTTPErrorLog(), Protocols: new(http.Protocols),
 		// Under TLS an SDK sends everything down one connection, where each command
 		// holds a stream, and where a stalled upload must leave room for the others.
 		HTTP2: &http.HTTP2Config{MaxConcurrentStreams: 4096, MaxReceiveBufferPerStream: 1 << 20, MaxReceiveBufferPerConnection: 4<<20 - 1},
@@ -91,7 +102,8 @@ func (c *serveCommand) listen(ctx context.Context, dir *datadir.Owned) (_ *front
 	if err != nil {
 		return nil, fmt.Errorf("%w: choose another address with --listen", err)
 	}
-	f := &front{listeners: []net.Listener{listener}}
+	callers := lobby.New(lobbyLimits())
+	f := &front{listeners: []net.Listener{callers.Listener(listener)}}
 	defer func() {
 		if err != nil {
 			f.close()
@@ -105,13 +117,13 @@ func (c *serveCommand) listen(ctx context.Context, dir *datadir.Owned) (_ *front
 	if f.certificates, err = c.TLS.open(ctx, dir, f.address, bound, c.Network.CAFile); err != nil {
 		return nil, err
 	}
-	f.listeners[0] = tls.NewListener(listener, f.certificates.TLSConfig())
+	f.listeners[0] = tls.NewListener(f.listeners[0], f.certificates.TLSConfig())
 	// Commands on this machine must work whatever the state of DNS and certificates.
-	local, err := net.Listen("tcp", "127.0.0.1:0")
+	local, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		return nil, err
 	}
-	f.listeners, f.address.Local = append(f.listeners, local), "http://"+local.Addr().String()
+	f.listeners, f.address.Local = append(f.listeners, callers.Listener(local)), "http://"+local.Addr().String()
 	return f, nil
 }
 
@@ -145,6 +157,7 @@ func (c *serveCommand) address(bound *net.TCPAddr) (datadir.Address, error) {
 
 func (f *front) serve(web *http.Server, fail func(error)) {
 	web.Handler = boundLeftovers(web.Handler, headerTimeout)
+	lobby.Install(web)
 	for _, listener := range f.listeners {
 		go func() { fail(web.Serve(listener)) }()
 	}
