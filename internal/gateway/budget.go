@@ -41,10 +41,11 @@ type budget struct {
 	pool *share.Pool
 	// leastWeight keeps the requests within the descriptors, of which each takes one.
 	leastWeight int64
+	patience    time.Duration
 }
 
 func newBudget(bytes int64) *budget {
-	return &budget{pool: share.NewPool(bytes), leastWeight: bytes / (share.Files() / 4)}
+	return &budget{pool: share.NewPool(bytes), leastWeight: bytes / (share.Files() / 4), patience: budgetPatience}
 }
 
 // A use is something that a request holds memory for.
@@ -63,7 +64,7 @@ const (
 
 // An account is what one request has taken of a budget.
 type account struct {
-	pool          *share.Pool
+	*budget
 	team, sandbox string
 	open          *atomic.Int64
 
@@ -75,7 +76,7 @@ type account struct {
 // admit counts a request among those that are open to a sandbox, until the account is closed.
 func (g *Gateway) admit(ctx context.Context, l *link, open *atomic.Int64, from *budget, weight int64) (*account, *statusError) {
 	s := l.route.Sandbox()
-	a := &account{pool: from.pool, team: s.TeamID, sandbox: s.ID, open: open}
+	a := &account{budget: from, team: s.TeamID, sandbox: s.ID, open: open}
 	var reason string
 	switch {
 	case open.Add(1) > g.limits.Requests:
@@ -110,7 +111,7 @@ func (a *account) hold(ctx context.Context, u use, weight int64) error {
 		return nil
 	}
 	for pause, since := time.Millisecond, time.Now(); !a.tryHold(u, weight); pause = min(2*pause, slowestRecheck) {
-		if time.Since(since) > budgetPatience {
+		if time.Since(since) > a.patience {
 			return exhausted(errNoRoom)
 		}
 		if err := sleep(ctx, pause); err != nil {

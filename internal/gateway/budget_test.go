@@ -10,16 +10,19 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
+	"time"
 
+	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"hutch/internal/auth"
 	"hutch/internal/gen/hutchv1"
 	"hutch/internal/sandbox"
-	"hutch/internal/share"
 )
 
 // A fleet is sandboxes with scripted agents, behind one gateway. An id's first letter is its team.
@@ -143,6 +146,7 @@ func TestManyRequestsToABadAgentStayWithinItsShare(t *testing.T) {
 			}
 			honest := replying(unary, wire(&hutchv1.StatResponse{Entry: &hutchv1.Entry{Path: mebibyte[:32<<10]}}))
 			f := newFleet(t, Limits{MemoryBytes: budget}, map[string]http.HandlerFunc{"a-bad": c.agent, "a-good": honest, "b-good": honest})
+			f.gateway.owners.patience = 0
 			before := liveHeap()
 			ctx, leave := context.WithCancel(t.Context())
 			defer leave()
@@ -184,6 +188,20 @@ func TestAStreamMayBeLongerThanTheBudget(t *testing.T) {
 	if !bytes.Equal(reply.Body.Bytes(), listing) {
 		t.Errorf("%d of %d bytes came, and then %q", reply.Body.Len(), len(listing), reply.Body.Bytes()[max(0, reply.Body.Len()-200):])
 	}
+}
+
+func TestARequestWaitsForRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		memory := newBudget(1000)
+		first, second := &account{budget: memory, open: new(atomic.Int64)}, &account{budget: memory}
+		if first.hold(t.Context(), forReply, 500) != nil || connect.CodeOf(second.hold(t.Context(), forReply, 500)) != connect.CodeResourceExhausted {
+			t.Fatal("there must be room for just one")
+		}
+		time.AfterFunc(budgetPatience/2, first.close)
+		if err := second.hold(t.Context(), forReply, 500); err != nil {
+			t.Errorf("room that came in time was not taken: %v", err)
+		}
+	})
 }
 
 func TestVisitorsDoNotLockTheOwnerOutOfAPort(t *testing.T) {
@@ -228,7 +246,7 @@ func FuzzStreamedReply(f *testing.F) {
 	f.Add(append(enveloped(0, make([]byte, 2*smallReply)), enveloped(2, []byte("{}"))...))
 	f.Add(append(enveloped(0, nil), 0, 0xff, 0, 0, 0))
 	f.Fuzz(func(t *testing.T, sent []byte) {
-		memory := &account{pool: share.NewPool(1 << 40)}
+		memory := &account{budget: newBudget(1 << 40)}
 		ctx := context.WithValue(t.Context(), callKey{}, &call{memory: memory})
 		reply := &streamedReply{replyBody: replyBody{ReadCloser: io.NopCloser(iotest.HalfReader(bytes.NewReader(sent))), ctx: ctx}}
 		got, err := io.ReadAll(iotest.OneByteReader(reply))
