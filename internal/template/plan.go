@@ -121,39 +121,3 @@ func (s *Step) normalize() error {
 	}
 	return nil
 }
-
-// variable matches \$, $NAME, ${NAME}, ${NAME:-default} and ${NAME:+other}.
-var variable = regexp.MustCompile(`\\\$|\$([A-Za-z_]\w*)|\$\{([A-Za-z_]\w*)(?:(:?[-+])([^{}]*))?\}`)
-
-// maxExpanded is the most that Linux lets one variable hold.
-const maxExpanded = 128 << 10
-
-// expand replaces variables as a Dockerfile does. With keepUnknown, one that is
-// not set stays as it was written, because it may be part of a file's name.
-func expand(text string, env map[string]string, keepUnknown bool) (string, error) {
-	size := len(text)
-	var replace func(string) string
-	replace = func(match string) string {
-		m := variable.FindStringSubmatch(match)
-		value, isSet := env[m[1]+m[2]]
-		operator := strings.TrimPrefix(m[3], ":")
-		present := isSet && (value != "" || operator == m[3])
-		switch {
-		case match == `\$`:
-			return "$"
-		case size > maxExpanded, keepUnknown && !isSet && operator == "":
-			return match
-		case operator == "-" && !present, operator == "+" && present:
-			return variable.ReplaceAllStringFunc(m[4], replace)
-		case operator == "+":
-			return ""
-		}
-		size += len(value)
-		return value
-	}
-	expanded := variable.ReplaceAllStringFunc(text, replace)
-	if size > maxExpanded {
-		return "", invalid("%.50q expands to more than %d KiB", text, maxExpanded>>10)
-	}
-	return expanded, nil
-}

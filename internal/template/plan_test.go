@@ -10,37 +10,6 @@ import (
 	"hutch/internal/gen/nodev1"
 )
 
-var sampleEnv = map[string]string{"A": "a", "EMPTY": "", "REF": "$A", "BIG": strings.Repeat("x", 100<<10)}
-
-func TestExpand(t *testing.T) {
-	for text, want := range map[string]string{
-		"$A/${A}b:$NONE.":                       "a/ab:.",
-		"${NONE:-$A} ${EMPTY:-d} [${EMPTY-d}]":  "a d []",
-		"${A:+set} [${EMPTY:+set}] ${EMPTY+on}": "set [] on",
-		`$REF \$A $(id) $$ $1 ${ C:\dir`:        `$A $A $(id) $$ $1 ${ C:\dir`,
-	} {
-		if got, err := expand(text, sampleEnv, false); got != want || err != nil {
-			t.Errorf("%s gives %q, %v; want %q", text, got, err, want)
-		}
-	}
-	if got, _ := expand("/$A/$route.tsx", sampleEnv, true); got != "/a/$route.tsx" {
-		t.Errorf("a path gives %q", got)
-	}
-	if _, err := expand("$BIG$BIG", sampleEnv, false); err == nil {
-		t.Error("a value may grow without bound")
-	}
-}
-
-func FuzzExpand(f *testing.F) {
-	f.Add(`${NONE:-$BIG} \$ ${A+x}`)
-	f.Fuzz(func(t *testing.T, text string) {
-		got, err := expand(text, sampleEnv, false)
-		if err == nil && (len(got) > maxExpanded || !strings.Contains(text, "$") && got != text) {
-			t.Errorf("%q gives %.100q", text, got)
-		}
-	})
-}
-
 func TestBadStepsAreNamed(t *testing.T) {
 	for want, step := range map[string]Step{
 		"not a type of step":   {Type: "EXPOSE", Args: []string{"80"}},
