@@ -24,6 +24,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+	"github.com/klauspost/compress/zstd"
 )
 
 var sampleFiles = map[string]string{"kept": "1", "new": "2"}
@@ -51,9 +53,13 @@ func ociLayout(t testing.TB, img v1.Image) []byte {
 	other := sampleImage(t, "s390x")
 	index := mutate.AppendManifests(empty.Index,
 		mutate.IndexAddendum{Add: other, Platform: &v1.Platform{OS: "linux", Architecture: "s390x"}},
-		mutate.IndexAddendum{Add: img, Platform: &platform})
-	_, err := layout.Write(dir, mutate.AppendManifests(empty.Index, mutate.IndexAddendum{Add: index}))
+		mutate.IndexAddendum{Add: img, Platform: &platform},
+		mutate.IndexAddendum{Add: other, Platform: &v1.Platform{OS: "linux", Architecture: platform.Architecture, Variant: "v9"}})
+	written, err := layout.Write(dir, mutate.AppendManifests(empty.Index, mutate.IndexAddendum{Add: index}))
 	must(t, err)
+	elsewhere := v1.Hash{Algorithm: "sha256", Hex: strings.Repeat("0", 64)}
+	must(t, written.AppendDescriptor(v1.Descriptor{MediaType: "application/xml", Digest: elsewhere}))
+	must(t, written.AppendDescriptor(v1.Descriptor{MediaType: types.OCIManifestSchema1, ArtifactType: "application/x-signature", Digest: elsewhere}))
 	var out bytes.Buffer
 	w := tar.NewWriter(&out)
 	must(t, errors.Join(w.AddFS(os.DirFS(dir)), w.Close()))
@@ -74,7 +80,8 @@ func TestImport(t *testing.T) {
 	img := sampleImage(t, platform.Architecture)
 	for kind, content := range map[string][]byte{
 		"docker save": dockerSave(t, img), "gzipped": gzipped(dockerSave(t, img)), "OCI": ociLayout(t, img),
-		"root": gzipped(archive(file("./kept", "1"), file("./new", "2"))),
+		"zstd after a skippable frame": zstd.EncodeTo([]byte("\x50\x2a\x4d\x18\x01\x00\x00\x00x"), dockerSave(t, img)),
+		"root":                         gzipped(archive(file("./kept", "1"), file("./new", "2"))),
 	} {
 		t.Run(kind, func(t *testing.T) {
 			tree := newTree(t, DefaultLimits)
