@@ -73,7 +73,7 @@ func busyBoxRoot(t *testing.T) []byte {
 }
 
 func imageOf(t *testing.T, layers ...[]byte) v1.Image {
-	img, err := mutate.Config(empty.Image, v1.Config{Env: []string{"PATH=/opt/bin:/bin", "ORIGIN=image"}})
+	img, err := mutate.Config(empty.Image, v1.Config{Env: []string{"PATH=/opt/bin:/bin", "ORIGIN=image", "HOME=/root"}})
 	noError(t, err)
 	for _, content := range layers {
 		layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content)), nil })
@@ -164,8 +164,14 @@ func TestTemplateFromRegistry(t *testing.T) {
 		wantInTemplate(t, s, "managed", "cat /asked || echo none", want)
 	}
 
-	// The tag moves to an image without bash.
-	push(imageOf(t, tarOf(t, tarFile("bin/sh", 0o755, "x"))))
+	// Alpine has no bash until its package manager has run.
+	manager := tarFile("bin/apk", 0o755, "#!/bin/sh\necho $* >/asked; busybox cp /package /bin/bash")
+	push(imageOf(t, busyBoxRoot(t), tarOf(t, manager, tarLink(tar.TypeLink, "package", "usr/local/bin/bash"), tarFile("usr/local/bin/.wh.bash", 0, ""))))
+	buildTemplate(t, s, "managed", plain).wantReady(t)
+	wantInTemplate(t, s, "managed", "cat /asked", "add --no-cache bash sudo curl git ca-certificates")
+
+	// The tag moves to an image that cannot get bash.
+	push(imageOf(t, busyBoxRoot(t), tarOf(t, tarFile("usr/local/bin/.wh.bash", 0, ""))))
 	plan["fromImageRegistry"] = harness.Object{"type": "gcp", "serviceAccountJson": "secret"}
 	buildTemplate(t, s, "busy", plan).wantFailure(t, "base", "no /bin/bash")
 }
@@ -178,7 +184,7 @@ func TestTemplateImport(t *testing.T) {
 	noError(t, tarball.WriteToFile(saved, name.MustParseReference("app"), imageOf(t, busyBoxRoot(t))))
 	s.Output(t, "hutch", "templates", "import", "imported-root", root)
 	s.Output(t, "hutch", "templates", "import", "imported-saved:v1", saved)
-	wantInTemplate(t, s, "imported-saved:v1", "echo $ORIGIN; id -un", "image user")
+	wantInTemplate(t, s, "imported-saved:v1", "echo $ORIGIN $HOME; id -un", "image /home/user user")
 
 	// So much is written that the layer becomes a new image.
 	buildTemplate(t, s, "flattened", harness.Object{"fromTemplate": "imported-root", "steps": runSteps(

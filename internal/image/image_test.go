@@ -202,8 +202,8 @@ func TestPrepare(t *testing.T) {
 	must(t, tree.Prepare())
 	expect(t, tree, once)
 
-	if err := newTree(t, DefaultLimits, archive(file("bin/sh", ""))).Prepare(); err == nil || !strings.Contains(err.Error(), "no /bin/bash") {
-		t.Errorf("an image without bash: %v", err)
+	if err := newTree(t, DefaultLimits, archive(file("app", ""))).Prepare(); err == nil || !strings.Contains(err.Error(), "no /bin/bash") {
+		t.Errorf("an image with no shell: %v", err)
 	}
 }
 

@@ -135,7 +135,10 @@ func (e *editor) linkBash() {
 			return
 		}
 	}
-	e.fail(invalid("it has no /bin/bash, which the SDKs run every command with; use an image that includes bash"))
+	// With another shell, a build can still install it.
+	if !e.find("/bin/sh").is(unix.S_IFREG) {
+		e.fail(invalid("it has no /bin/bash, which the SDKs run every command with; use an image that includes bash"))
+	}
 }
 
 // ids maps the names in /etc/passwd or /etc/group to their numbers.

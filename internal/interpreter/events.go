@@ -158,7 +158,7 @@ func (s *eventStream) write(event any) {
 	_, _ = s.w.Write(append(escapeNonASCII(line), '\n'))
 }
 
-// escapeNonASCII rewrites JSON in ASCII. The JavaScript SDK decodes each piece
+// escapeNonASCII rewrites JSON in ASCII. Older JavaScript SDKs decode each piece
 // of the reply by itself, which garbles a character that is split between two,
 // and the Python SDK takes U+0085 for the end of a line.
 func escapeNonASCII(line []byte) []byte {

@@ -26,9 +26,14 @@ func (b *builder) begin(ctx context.Context, plan Plan) error {
 		if err := b.fromImage(ctx, plan.Image); err != nil {
 			return err
 		}
-		return b.provision(ctx)
+		// E2B adds these to every image.
+		programs := []string{"bash", "sudo", "curl", "git"}
+		return b.cached(ctx, "Looking for "+strings.Join(programs, ", "), provisionScript, func() error { return b.provision(ctx, programs...) })
 	case plan.Archive != "":
-		return b.fromArchive(ctx, plan.Archive)
+		if err := b.fromArchive(ctx, plan.Archive); err != nil {
+			return err
+		}
+		return b.provision(ctx, "bash")
 	case plan.Template != "":
 		return b.fromTemplate(ctx, b.team, plan.Template)
 	}
@@ -130,6 +135,10 @@ func (b *builder) makeImage(ctx context.Context, images nodev1.ImageServiceClien
 	b.stage.Source = sandbox.Source{Image: made.Image}
 	if len(made.Env) > 0 {
 		b.stage.Defaults.Env = parseEnv(made.Env)
+		// These describe the image's own USER, which is not the account that commands run as.
+		for _, name := range []string{"HOME", "USER", "LOGNAME"} {
+			delete(b.stage.Defaults.Env, name)
+		}
 	}
 	return b.Store.Hold(ctx, b.holder, b.stage.Source)
 }

@@ -13,6 +13,7 @@ import (
 )
 
 const (
+	bashPath   = "/bin/bash"
 	helperPath = "/.hutch/hutch-agent"
 	// maxEnvBytes bounds a template's variables in all, and the helper's reply.
 	maxEnvBytes = 1 << 20
@@ -84,7 +85,7 @@ func (b *builder) run(ctx context.Context, title, script, user string) error {
 // it printed last.
 func (b *builder) shell(ctx context.Context, script, user string, out *output, started func()) error {
 	err := b.guest.exec(ctx, command{
-		argv: []string{"/bin/bash", "-l", "-c", script}, user: user,
+		argv: []string{bashPath, "-l", "-c", script}, user: user,
 		dir: b.stage.Defaults.Workdir, env: b.stage.Defaults.Env, stdout: out, stderr: out, started: started,
 	})
 	tail := out.end()
