@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"hutch/internal/auth"
+	"hutch/internal/lobby"
 )
 
 type teamKey struct{}
@@ -44,6 +45,7 @@ func (s *Server) adminRoutes() routes {
 				return
 			}
 			callOf(r).Admin = true
+			lobby.Admit(r.Context(), "")
 			next(w, r)
 		}
 	}}
@@ -61,6 +63,7 @@ func (s *Server) requireTeam(next http.HandlerFunc) http.HandlerFunc {
 			writeError(w, r, err)
 			return
 		}
+		lobby.Admit(r.Context(), call.TeamID)
 		next(w, r.WithContext(context.WithValue(r.Context(), teamKey{}, call.TeamID)))
 	}
 }

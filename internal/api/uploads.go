@@ -9,6 +9,7 @@ import (
 
 	"hutch/internal/auth"
 	"hutch/internal/gen/templatesapi"
+	"hutch/internal/lobby"
 	"hutch/internal/template"
 )
 
@@ -45,6 +46,7 @@ func (h templates) Upload(w http.ResponseWriter, r *http.Request, team, hash str
 		writeError(w, r, failure(http.StatusForbidden, "this upload link is wrong or has expired"))
 		return
 	}
+	lobby.Admit(r.Context(), team)
 	var err error = &http.MaxBytesError{}
 	if r.ContentLength <= template.MaxUpload {
 		err = h.templates.SaveUpload(r.Context(), team, hash, http.MaxBytesReader(w, r.Body, template.MaxUpload))

@@ -6,6 +6,7 @@ import (
 	"hutch/internal/auth"
 	"hutch/internal/gen/volumecontentapi"
 	"hutch/internal/gen/volumesapi"
+	"hutch/internal/lobby"
 	"hutch/internal/sandbox"
 )
 
@@ -31,6 +32,7 @@ func (s *Server) volumeRoutes() routes {
 				writeContentError(w, r, failure(http.StatusUnauthorized, "send the volume's token as a bearer token"))
 				return
 			}
+			lobby.Admit(r.Context(), "")
 			next(w, r)
 		}
 	}}
