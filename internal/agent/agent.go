@@ -37,8 +37,8 @@ func Run() error {
 	if os.Getpid() != 1 {
 		return errors.New("this program is the init of a sandbox and runs nowhere else")
 	}
-	// More threads would only spend system calls on waking each other.
-	runtime.GOMAXPROCS(2)
+	// With more, a third of its system calls would go to threads waking each other.
+	runtime.GOMAXPROCS(1)
 	syscall.Umask(0o022)
 	child.BecomeInit()
 

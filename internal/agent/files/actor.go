@@ -7,11 +7,11 @@ import (
 	"runtime"
 	"syscall"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"hutch/internal/agent/account"
+	"hutch/internal/agent/batch"
 	"hutch/internal/agent/child"
 )
 
@@ -25,8 +25,6 @@ type actor struct {
 	acting bool
 	// asked is whether sudo was tried, and elevated whether it worked.
 	asked, elevated bool
-	// lastWasNew is whether the latest file that it began did not exist before.
-	lastWasNew bool
 }
 
 func (s *service) actAs(who *account.Account) *actor {
@@ -67,7 +65,12 @@ func (a *actor) act() error {
 	a.acting = true
 	// The real ids change too: with the file system's alone, the thread could
 	// still look into root's processes through /proc. The saved ones are the way back.
-	err := errors.Join(setGroups(a.Groups), setIDs(unix.SYS_SETRESGID, a.GID), setIDs(unix.SYS_SETRESUID, a.UID))
+	var calls batch.Batch
+	calls.SetGroups(a.Groups)
+	calls.SetGID(a.GID)
+	calls.SetUID(a.UID)
+	calls.Run()
+	err := calls.Err()
 	if err == nil && a.elevated {
 		err = raiseCapabilities()
 	}
@@ -83,28 +86,16 @@ func (a *actor) rest() {
 	if !a.acting {
 		return
 	}
-	if err := errors.Join(setIDs(unix.SYS_SETRESUID, 0), setIDs(unix.SYS_SETRESGID, 0), setGroups(nil)); err != nil {
+	var calls batch.Batch
+	calls.SetUID(0)
+	calls.SetGID(0)
+	calls.SetGroups(nil)
+	calls.Run()
+	if err := calls.Err(); err != nil {
 		panic(err) // leaves the thread locked, so that it ends with the goroutine
 	}
 	a.acting = false
 	runtime.UnlockOSThread()
-}
-
-// The library's forms of these calls change every thread.
-
-func setIDs(call uintptr, id uint32) error {
-	if _, _, errno := unix.RawSyscall(call, uintptr(id), uintptr(id), 0); errno != 0 {
-		return errno
-	}
-	return nil
-}
-
-func setGroups(groups []uint32) error {
-	//nolint:gosec // The kernel reads len(groups) ids from the slice.
-	if _, _, errno := unix.RawSyscall(unix.SYS_SETGROUPS, uintptr(len(groups)), uintptr(unsafe.Pointer(unsafe.SliceData(groups))), 0); errno != 0 {
-		return errno
-	}
-	return nil
 }
 
 func raiseCapabilities() error {

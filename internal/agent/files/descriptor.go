@@ -8,10 +8,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const openFlags = unix.O_CLOEXEC | unix.O_NOCTTY | unix.O_NONBLOCK
+
 // open is os.OpenFile without the four system calls that offer a file to the poller.
 func open(path string, flags int, mode uint32) (descriptor, error) {
 	for {
-		fd, err := unix.Open(path, flags|unix.O_CLOEXEC|unix.O_NOCTTY|unix.O_NONBLOCK, mode)
+		fd, err := unix.Open(path, flags|openFlags, mode)
 		if !errors.Is(err, unix.EINTR) {
 			return descriptor(fd), err
 		}

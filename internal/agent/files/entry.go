@@ -2,6 +2,7 @@ package files
 
 import (
 	"errors"
+	"io/fs"
 	"path/filepath"
 	"strings"
 
@@ -9,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"hutch/internal/agent/account"
+	"hutch/internal/agent/batch"
 	"hutch/internal/gen/hutchv1"
 )
 
@@ -33,15 +35,63 @@ var fileTypes = map[uint32]hutchv1.FileType{
 
 func kind(stat *unix.Stat_t) uint32 { return stat.Mode & unix.S_IFMT }
 
+// A glance is what the first system calls for a path have told.
+type glance struct {
+	path string
+	stat unix.Stat_t
+	err  error
+	// bare is whether it is known to have no extended attributes.
+	bare bool
+}
+
+// glanceAt looks at all the paths in one batch.
+func glanceAt(paths ...string) []glance {
+	var calls batch.Batch
+	glances, asked := make([]glance, len(paths)), make([]struct{ stat, attributes batch.Call }, len(paths))
+	for i, path := range paths {
+		asked[i].stat, asked[i].attributes = calls.Lstat(path, &glances[i].stat), calls.AttributesSize(path)
+	}
+	calls.Run()
+	for i, path := range paths {
+		g := &glances[i]
+		size, _ := asked[i].attributes.Result()
+		_, g.err = asked[i].stat.Result()
+		g.path, g.bare = path, size == 0
+	}
+	return glances
+}
+
+// survey is glanceAt with the account's rights. It fails if any path is refused.
+func (a *actor) survey(paths ...string) (glances []glance, err error) {
+	err = a.do(func() error {
+		glances = glanceAt(paths...)
+		for i := range glances {
+			if err := glances[i].err; errors.Is(err, fs.ErrPermission) {
+				return err
+			}
+		}
+		return nil
+	})
+	return glances, err
+}
+
 // describe gives the entry for a path, or the kernel's error.
 func (a *actor) describe(path string, names account.Names) (*hutchv1.Entry, error) {
-	var stat unix.Stat_t
-	if err := a.do(func() error { return unix.Lstat(path, &stat) }); err != nil {
-		return nil, missingBelowFile(err)
+	glances, err := a.survey(path)
+	if err != nil {
+		return nil, err
 	}
+	return a.entryOf(&glances[0], names)
+}
+
+func (a *actor) entryOf(g *glance, names account.Names) (*hutchv1.Entry, error) {
+	if g.err != nil {
+		return nil, missingBelowFile(g.err)
+	}
+	path, stat := g.path, &g.stat
 	entry := &hutchv1.Entry{
 		Path:     printable(path),
-		Type:     fileTypes[kind(&stat)],
+		Type:     fileTypes[kind(stat)],
 		Size:     stat.Size,
 		Mode:     stat.Mode & modeBits,
 		Owner:    names.User(stat.Uid),
@@ -49,16 +99,18 @@ func (a *actor) describe(path string, names account.Names) (*hutchv1.Entry, erro
 		Modified: &timestamppb.Timestamp{Seconds: min(max(stat.Mtim.Sec, minTime), maxTime), Nanos: int32(max(stat.Mtim.Nsec, 0))}, //nolint:gosec // Below a billion.
 	}
 	// The rest is left out if it cannot be had: the entry exists all the same.
-	if kind(&stat) == unix.S_IFLNK {
+	if kind(stat) == unix.S_IFLNK {
 		_ = a.do(func() (err error) {
 			entry.Target, err = follow(path)
 			return err
 		})
 	}
-	_ = a.do(func() (err error) {
-		entry.Metadata, err = readMetadata(path)
-		return err
-	})
+	if !g.bare {
+		_ = a.do(func() (err error) {
+			entry.Metadata, err = readMetadata(path)
+			return err
+		})
+	}
 	return entry, nil
 }
 

@@ -5,14 +5,11 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"connectrpc.com/connect"
 	"golang.org/x/sys/unix"
-	"google.golang.org/protobuf/proto"
 
-	"hutch/internal/agent/account"
 	"hutch/internal/gen/hutchv1"
 )
 
@@ -111,75 +108,4 @@ func (s *service) Remove(_ context.Context, req *hutchv1.RemoveRequest) (*hutchv
 		return nil, explain(err, "remove", path)
 	}
 	return &hutchv1.RemoveResponse{}, nil
-}
-
-func (s *service) ListDirectory(ctx context.Context, req *hutchv1.ListDirectoryRequest, stream *connect.ServerStream[hutchv1.ListDirectoryResponse]) error {
-	who, path, err := s.begin(req.GetUser(), req.GetPath())
-	if err != nil {
-		return err
-	}
-	defer who.rest()
-	l := &listing{who: who, names: s.accounts.Names(), stream: stream}
-	if err := who.do(func() error { return checkDirectory(path) }); err != nil {
-		return explain(err, "list", path)
-	}
-	if err := l.walk(ctx, path, max(req.GetDepth(), 1)); err != nil {
-		return err
-	}
-	return l.flush()
-}
-
-type listing struct {
-	who    *actor
-	names  account.Names
-	stream *connect.ServerStream[hutchv1.ListDirectoryResponse]
-	batch  []*hutchv1.Entry
-	size   int
-}
-
-// walk passes over what is removed while it runs.
-func (l *listing) walk(ctx context.Context, directory string, depth uint32) error {
-	var children []string
-	err := l.who.do(func() error {
-		file, err := os.OpenFile(directory, os.O_RDONLY|unix.O_DIRECTORY, 0)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		children, err = file.Readdirnames(0)
-		return err
-	})
-	if err != nil && !isMissing(err) {
-		return explain(err, "list", directory)
-	}
-	slices.Sort(children)
-	for _, name := range children {
-		path := filepath.Join(directory, name)
-		entry, err := l.who.describe(path, l.names)
-		if isMissing(err) {
-			continue
-		} else if err != nil {
-			return explain(err, "stat", path)
-		}
-		l.batch = append(l.batch, entry)
-		if l.size += proto.Size(entry); l.size >= batchSize {
-			err = l.flush()
-		}
-		if err == nil && depth > 1 && entry.GetType() == hutchv1.FileType_FILE_TYPE_DIRECTORY {
-			err = l.walk(ctx, path, depth-1)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return ctx.Err()
-}
-
-func (l *listing) flush() error {
-	if len(l.batch) == 0 {
-		return nil
-	}
-	err := l.stream.Send(&hutchv1.ListDirectoryResponse{Entries: l.batch})
-	l.batch, l.size = l.batch[:0], 0
-	return err
 }

@@ -85,6 +85,8 @@ type upload struct {
 	buffer []byte
 	chunk  guestv1.UploadChunk
 	data   []byte
+	// lastWasNew is whether the latest small file did not exist before.
+	lastWasNew bool
 }
 
 func (u *upload) next() error {
@@ -107,6 +109,9 @@ func incomplete(err error) error {
 
 // store writes the file that begins with the current chunk.
 func (u *upload) store(who *actor, path string, metadata map[string]string) error {
+	if u.chunk.GetLast() && len(metadata) == 0 && u.storePlain(who, path) {
+		return nil
+	}
 	file, err := who.newDraft(path, metadata, u.chunk.GetLast())
 	if err != nil {
 		return err

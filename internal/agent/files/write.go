@@ -48,17 +48,11 @@ func (a *actor) newDraft(path string, metadata map[string]string, complete bool)
 }
 
 func (d *draft) create(path string, complete bool) error {
-	// The files of one upload tend to be all new or all old.
-	if complete && d.who.lastWasNew && d.createAt(path, fileMode) == nil {
-		d.target = path
-		return nil
-	}
 	var old unix.Stat_t
 	var err error
 	d.target, err = followLastLinks(path, &old)
-	d.who.lastWasNew = errors.Is(err, unix.ENOENT)
 	switch {
-	case d.who.lastWasNew:
+	case errors.Is(err, unix.ENOENT):
 		return d.createNew(complete)
 	case err != nil:
 		return err
@@ -103,7 +97,7 @@ func directoryOf(path string) string {
 func (d *draft) createNew(complete bool) error {
 	name := d.target
 	if !complete {
-		name = d.sibling(draftPrefix)
+		name = sibling(d.target, draftPrefix)
 	}
 	err := d.createAt(name, fileMode)
 	if errors.Is(err, unix.ENOENT) {
@@ -114,7 +108,7 @@ func (d *draft) createNew(complete bool) error {
 	}
 	if errors.Is(err, unix.EEXIST) {
 		// Another writer came first.
-		err = d.createAt(d.sibling(replacingDraftMark), fileMode)
+		err = d.createAt(sibling(d.target, replacingDraftMark), fileMode)
 	}
 	return err
 }
@@ -134,7 +128,7 @@ func (d *draft) createOver(old *unix.Stat_t) error {
 		// These would now lend out the writer's rights.
 		mode &^= unix.S_ISUID | unix.S_ISGID
 	}
-	err := d.createAt(d.sibling(replacingDraftMark), mode)
+	err := d.createAt(sibling(d.target, replacingDraftMark), mode)
 	if errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EROFS) {
 		return d.createApart()
 	} else if err == nil {
@@ -143,9 +137,13 @@ func (d *draft) createOver(old *unix.Stat_t) error {
 	return err
 }
 
-func (d *draft) sibling(prefix string) string {
-	return directoryOf(d.target) + prefix + strconv.FormatUint(rand.Uint64(), 36) //nolint:gosec // O_EXCL makes a guessed name harmless.
+func sibling(path, prefix string) string {
+	return directoryOf(path) + prefix + strconv.FormatUint(rand.Uint64(), 36) //nolint:gosec // O_EXCL makes a guessed name harmless.
 }
+
+// isPlainMode reports whether a draft has the mode from the start. The umask takes
+// some bits, and writing takes others.
+func isPlainMode(mode uint32) bool { return mode&^0o755 == 0 && mode&unix.S_IWUSR != 0 }
 
 func isDraft(name string) bool { return strings.HasPrefix(name, draftPrefix) }
 
@@ -198,8 +196,7 @@ func (d *draft) commit() error {
 		case d.name == "":
 			return d.copyIn()
 		}
-		// The umask took some bits, and writing takes others.
-		if d.mode&^0o755 != 0 || d.mode&unix.S_IWUSR == 0 {
+		if !isPlainMode(d.mode) {
 			if err := unix.Fchmod(int(d.descriptor), d.mode); err != nil {
 				return err
 			}

@@ -25,6 +25,7 @@ func Prepare(limits order.Limits) {
 	limitMemory(calls, limits.MemoryBytes)
 	reportCutConnections(calls)
 	offerVolumes(calls)
+	offerBatches(calls)
 	calls.Init()
 }
 
