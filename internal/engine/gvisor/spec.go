@@ -36,6 +36,8 @@ func settings() (*config.Config, error) {
 		"--platform=systrap",
 		// Patching a process's code costs more than it saves, in all but the longest runs.
 		"--systrap-disable-syscall-patching",
+		// Otherwise a transfer over the guest's loopback spends most of its time waiting for an ACK.
+		"--tcp-delayed-ack=disabled",
 		"--allow-suid",
 		"--signal-unkillable-policy=linux",
 		// Otherwise a connection that a restore has cut reads a clean end of file.
