@@ -207,3 +207,14 @@ func TestCLITemplatesAndVolumes(t *testing.T) {
 	c.fails(`hutch volumes rm cli-data`, 1, "no such volume")
 	c.fails(`hutch run -v cli-data true`, 125, "NAME:PATH")
 }
+
+func TestCLIMeetsCommonGuesses(t *testing.T) {
+	c := newCLI(t)
+	c.run(`[[ $(hutch) == "$(hutch --help)" && $(hutch help templates build) == "$(hutch templates build --help)" ]]`)
+	c.prints(`hutch run --rm echo ran`, "ran")
+	c.fails(`hutch run --rm -d`, 80, "--rm")
+	c.prints(`hutch ps -aq | grep -c $id`, "1")
+	c.fails(`hutch templates import guess .`, 1, "tar -c")
+	c.fails(`hutch backup missing/file`, 1, "cannot write missing/file")
+	c.fails(`hutch cp $id:/etc/passwd /proc/copy`, 1, "cannot write in /proc")
+}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -38,7 +39,9 @@ func (c *backupCommand) Run(ctx context.Context, dir datadir.Dir) error {
 		return fmt.Errorf("%s is not a regular file: name one, or write to - and redirect that", c.File)
 	}
 	file, err := renameio.NewPendingFile(c.File, renameio.WithTempDir(filepath.Dir(c.File)), renameio.WithStaticPermissions(0o600))
-	if err != nil {
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		return fmt.Errorf("cannot write %s: %w", c.File, failed.Err) // Its own path is a temporary one.
+	} else if err != nil {
 		return err
 	}
 	defer file.Cleanup() //nolint:errcheck // It has work only beside another error.

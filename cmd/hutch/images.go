@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"maps"
 	"os"
@@ -40,7 +42,9 @@ func (c *imagesCommand) Run(ctx context.Context) error {
 		update, done := showProgress(name)
 		file, err := image.Cached(ctx, c.Cache.ImageCache, image.Recipe{Packages: recipe.Packages, Script: recipe.Script}, update)
 		done()
-		if err != nil {
+		if errors.Is(err, fs.ErrPermission) {
+			return fmt.Errorf("%w: run this with sudo", err)
+		} else if err != nil {
 			return err
 		}
 		fmt.Printf("%s\t%s\n", name, file.Path)

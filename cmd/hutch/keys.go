@@ -54,8 +54,8 @@ func (c *listKeysCommand) Run(ctx context.Context, dir datadir.Dir, keys *keysCo
 	if err := callAdmin(ctx, dir, http.MethodGet, c.keysPath(), nil, &all); err != nil {
 		return err
 	}
-	return printList(all, keys.JSON, "ID\tKEY\tNAME\tCREATED", func(key adminapi.Key) string {
-		return fmt.Sprintf("%s\t%s...\t%s\t%s", key.ID, key.Hint, key.Name, key.CreatedAt.Local().Format(time.DateTime))
+	return printList(all, listFlags{JSON: keys.JSON}, "ID\tKEY\tNAME\tCREATED", func(key adminapi.Key) []any {
+		return []any{key.ID, key.Hint + "...", key.Name, key.CreatedAt.Local().Format(time.DateTime)}
 	})
 }
 

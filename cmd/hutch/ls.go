@@ -21,6 +21,7 @@ type lsCommand struct {
 	State    string            `env:"-" placeholder:"STATE" help:"Only those that are running, or paused."`
 	Template string            `short:"T" env:"-" placeholder:"NAME" help:"Only those of this template."`
 	Label    map[string]string `short:"l" env:"-" mapsep:"none" placeholder:"KEY=VALUE" help:"Only those with this metadata."`
+	All      bool              `short:"a" env:"-" hidden:"" help:"Has no effect: paused sandboxes are always listed."`
 	Format   listFlags         `embed:""`
 }
 
@@ -40,7 +41,7 @@ func (c *lsCommand) Run(ctx context.Context, dir datadir.Dir) error {
 	if err != nil {
 		return err
 	}
-	return printRows(all, c.Format, "ID\tTEMPLATE\tSTATE\tSTARTED\tENDS\tCPUS\tMEMORY\tLABELS", func(s sandboxesapi.Sandbox) []any {
+	return printList(all, c.Format, "ID\tTEMPLATE\tSTATE\tSTARTED\tENDS\tCPUS\tMEMORY\tLABELS", func(s sandboxesapi.Sandbox) []any {
 		ends := ""
 		if s.State == sandboxesapi.StateRunning {
 			ends = humanize.Time(s.EndAt)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -47,13 +48,24 @@ func main() {
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
 	)
 	kongplete.Complete(parser)
-	parsed, err := parser.Parse(os.Args[1:])
+	parsed, err := parser.Parse(withHelp(os.Args[1:]))
 	parser.FatalIfErrorf(err)
 	// Later signals are caught as well, so that none cuts short the saving of sandboxes.
 	ctx, stop := signal.NotifyContext(context.Background(), stopSignals()...)
 	defer stop()
 	parsed.BindTo(ctx, (*context.Context)(nil))
 	parsed.FatalIfErrorf(outcome(parsed.Run(cli.DataDir)))
+}
+
+// withHelp answers those who try the bare program, or `hutch help COMMAND`, first.
+func withHelp(args []string) []string {
+	switch {
+	case len(args) == 0:
+		return []string{"--help"}
+	case args[0] == "help":
+		return slices.Concat(args[1:], []string{"--help"})
+	}
+	return args
 }
 
 // stopSignals has SIGINT even if that was ignored, as shells arrange for

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -32,9 +31,8 @@ func (c *listNodesCommand) Run(ctx context.Context, dir datadir.Dir) error {
 	if err := callAdmin(ctx, dir, http.MethodGet, "/nodes", nil, &nodes); err != nil {
 		return err
 	}
-	return printList(nodes, c.JSON, "NAME\tADDRESS\tSTATE\tSANDBOXES\tFREE MEMORY\tFREE DISK", func(n nodesapi.Node) string {
-		return fmt.Sprintf("%s\t%s\t%s\t%d\t%s\t%s", n.ID, cmp.Or(n.Address, "-"), n.State, n.Sandboxes,
-			humanize.IBytes(uint64(n.MemoryFree)), humanize.IBytes(uint64(n.DiskFree)))
+	return printList(nodes, listFlags{JSON: c.JSON}, "NAME\tADDRESS\tSTATE\tSANDBOXES\tFREE MEMORY\tFREE DISK", func(n nodesapi.Node) []any {
+		return []any{n.ID, n.Address, n.State, n.Sandboxes, humanize.IBytes(uint64(n.MemoryFree)), humanize.IBytes(uint64(n.DiskFree))}
 	})
 }
 

@@ -18,28 +18,24 @@ type listFlags struct {
 	Quiet bool `short:"q" env:"-" xor:"format" help:"Print only the first column, with no header."`
 }
 
-// printRows is printList for rows of any text, whose first cell names the item.
-func printRows[T any](items []T, flags listFlags, header string, cells func(T) []any) error {
-	if !flags.Quiet {
-		return printList(items, flags.JSON, header, func(item T) string { return console.Row(cells(item)...) })
-	}
-	for _, item := range items {
-		if _, err := fmt.Println(console.Row(cells(item)[0])); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// printList prints a table, whose header and rows have tabs between cells, or JSON.
-func printList[T any](items []T, asJSON bool, header string, row func(T) string) error {
-	if asJSON {
+// printList prints a table, whose header has tabs between its cells, or what the
+// flags ask for instead. An item's first cell names it.
+func printList[T any](items []T, flags listFlags, header string, cells func(T) []any) error {
+	if flags.JSON {
 		return printJSON(items)
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(table, header)
+	if !flags.Quiet {
+		fmt.Fprintln(table, header)
+	}
 	for _, item := range items {
-		fmt.Fprintln(table, console.Prose(row(item)))
+		row := cells(item)
+		if flags.Quiet {
+			row = row[:1]
+		}
+		if _, err := fmt.Fprintln(table, console.Row(row...)); err != nil {
+			return err
+		}
 	}
 	return table.Flush()
 }

@@ -21,7 +21,8 @@ type runCommand struct {
 	New     newSandboxFlags `embed:""`
 	Process processFlags    `embed:""`
 	Streams streamFlags     `embed:""`
-	Detach  bool            `short:"d" env:"-" help:"Print the sandbox's id and leave it running, with the command if there is one."`
+	Detach  bool            `short:"d" env:"-" xor:"end" help:"Print the sandbox's id and leave it running, with the command if there is one."`
+	Remove  bool            `name:"rm" env:"-" xor:"end" hidden:"" help:"Has no effect: the sandbox is always removed."`
 	Command []string        `arg:"" optional:"" passthrough:"partial" help:"A program and its arguments. No shell reads them."`
 }
 

@@ -57,7 +57,7 @@ func (c *listSnapshotsCommand) Run(ctx context.Context, dir datadir.Dir) error {
 	if err != nil {
 		return err
 	}
-	return printRows(all, c.Format, "ID\tNAMES", func(s sandboxesapi.Snapshot) []any {
+	return printList(all, c.Format, "ID\tNAMES", func(s sandboxesapi.Snapshot) []any {
 		return []any{s.SnapshotID, strings.Join(s.Names, ",")}
 	})
 }

@@ -92,10 +92,10 @@ func (c *revokeTeamCommand) Run(ctx context.Context, dir datadir.Dir, teams *tea
 }
 
 func (c *teamsCommand) print(teams ...adminapi.Team) error {
-	return printList(teams, c.JSON, "NAME\tID\tMAX RUNNING\tMAX TOTAL\tMAX LIFETIME\tCREATED", func(team adminapi.Team) string {
+	return printList(teams, listFlags{JSON: c.JSON}, "NAME\tID\tMAX RUNNING\tMAX TOTAL\tMAX LIFETIME\tCREATED", func(team adminapi.Team) []any {
 		lifetime := time.Duration(*team.Quota.MaxLifetime) * time.Second
-		return fmt.Sprintf("%s\t%s\t%s\t%s\t%s\t%s", team.Name, team.ID,
-			limitCell(*team.Quota.MaxRunning), limitCell(*team.Quota.MaxTotal), limitCell(lifetime), team.CreatedAt.Local().Format(time.DateTime))
+		return []any{team.Name, team.ID,
+			limitCell(*team.Quota.MaxRunning), limitCell(*team.Quota.MaxTotal), limitCell(lifetime), team.CreatedAt.Local().Format(time.DateTime)}
 	})
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -46,7 +47,7 @@ func (c *listTemplatesCommand) Run(ctx context.Context, dir datadir.Dir) error {
 	if err != nil {
 		return err
 	}
-	return printRows(all, c.Format, "ID\tNAME\tSTATUS\tCPUS\tMEMORY\tUPDATED", func(t templatesapi.Template) []any {
+	return printList(all, c.Format, "ID\tNAME\tSTATUS\tCPUS\tMEMORY\tUPDATED", func(t templatesapi.Template) []any {
 		return []any{t.TemplateID, strings.Join(t.Aliases, ","), t.BuildStatus, t.CPUCount, humanize.IBytes(uint64(t.MemoryMB) << 20), humanize.Time(t.UpdatedAt)}
 	})
 }
@@ -106,6 +107,9 @@ type importCommand struct {
 }
 
 func (c *importCommand) Run(ctx context.Context, dir datadir.Dir) error {
+	if info, err := c.Archive.Stat(); err == nil && info.IsDir() {
+		return errors.New("that is a directory: pipe it in with tar -c -C DIR . | hutch templates import NAME -")
+	}
 	return interruptible(ctx, func() error { return c.build(ctx, dir, client.Build{Archive: c.Archive}) })
 }
 
@@ -127,7 +131,7 @@ func (c *tagCommand) Run(ctx context.Context, dir datadir.Dir) error {
 	if err != nil {
 		return err
 	}
-	return printRows(all, c.Format, "TAG\tBUILD\tCREATED", func(t templatesapi.Tag) []any {
+	return printList(all, c.Format, "TAG\tBUILD\tCREATED", func(t templatesapi.Tag) []any {
 		return []any{t.Tag, t.BuildID, humanize.Time(t.CreatedAt)}
 	})
 }

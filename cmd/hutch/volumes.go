@@ -34,7 +34,7 @@ func (c *listVolumesCommand) Run(ctx context.Context, dir datadir.Dir) error {
 	if err != nil {
 		return err
 	}
-	return printRows(all, c.Format, "NAME\tID", func(v volumesapi.Volume) []any { return []any{v.Name, v.VolumeID} })
+	return printList(all, c.Format, "NAME\tID", func(v volumesapi.Volume) []any { return []any{v.Name, v.VolumeID} })
 }
 
 type createVolumesCommand struct {

@@ -117,11 +117,14 @@ func take(path string) (*Owned, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(path, 0o700); err != nil {
-		return nil, err
-	}
 	o := &Owned{Dir: Dir(path)}
-	return o, o.takeLock()
+	if err = os.MkdirAll(path, 0o700); err == nil {
+		err = o.takeLock()
+	}
+	if errors.Is(err, fs.ErrPermission) {
+		err = fmt.Errorf("%w: run this with sudo, or choose another --data-dir", err)
+	}
+	return o, err
 }
 
 // Close lets another process open the directory.

@@ -109,7 +109,7 @@ func WriteFile(root *os.Root, name string, mode fs.FileMode, content io.Reader) 
 	return replace(root, name, func(name string) error {
 		file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode.Perm())
 		if err != nil {
-			return err
+			return fmt.Errorf("cannot write in %s: %w", filepath.Join(root.Name(), path.Dir(name)), errors.Unwrap(err))
 		}
 		_, err = io.Copy(file, content)
 		if err = errors.Join(err, file.Close()); err != nil {
