@@ -2,10 +2,12 @@ export GOTOOLCHAIN := go1.27.3
 export CGO_ENABLED := 0
 # Saved state names its engine by hash, so the same source must give the same bytes.
 export GOFLAGS := -buildvcs=false -trimpath
-export PATH := $(CURDIR)/.cache/tools:$(PATH)
+# Debian gives an ordinary user no sbin, where mke2fs and nft are.
+export PATH := $(CURDIR)/.cache/tools:$(PATH):/usr/sbin:/sbin
 
 # Sandboxes need root. Only the built programs get it, never the compiler.
-AS_ROOT := $(if $(filter 0,$(shell id -u)),env,sudo --preserve-env env PATH="$(PATH)" HOME=/root)
+# go test -exec takes quotes only around a whole word.
+AS_ROOT := $(if $(filter 0,$(shell id -u)),env,sudo --preserve-env env "PATH=$(PATH)" HOME=/root)
 GO_TEST := go test -count=1 -exec '$(AS_ROOT)'
 go_install = GOBIN=$(CURDIR)/.cache/tools go -C tools/$(1) install tool
 
