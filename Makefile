@@ -98,9 +98,11 @@ runsc:
 soak: setup-clients images
 	$(GO_TEST) -timeout=0 -tags=soak -v -run='$(or $(RUN),Soak)' ./test
 
-# The SDK suites and the soak, on two control instances and three nodes.
+# The end-to-end tests and the soak, on two control instances and three nodes.
+# make test-cluster RUN=ClusterEndToEnd ONLY=TestFiles
 # make test-cluster RUN=ClusterSoak SOAK_TIME=30m
 test-cluster: setup-tests setup-clients images other-build
+	go test -c -o .cache/end-to-end.test ./test
 	$(GO_TEST) -timeout=0 -tags=soak -v -run='$(RUN)' ./test/cluster
 
 # The control plane on simulated nodes.

@@ -15,6 +15,7 @@ import (
 // are tested by `make test-vm`.
 func TestInstalled(t *testing.T) {
 	t.Parallel()
+	harness.OneMachine(t)
 	for name, unpack := range map[string]string{
 		"package": `dpkg-deb --extract *.deb "$0"`,
 		"tarball": `tar -xzf *.tar.gz -C "$0/usr" --strip-components=1`,
@@ -43,6 +44,7 @@ func TestInstalled(t *testing.T) {
 
 func TestDoctor(t *testing.T) {
 	t.Parallel()
+	harness.OneMachine(t)
 	s := harness.Shared(t)
 	listen := "--listen=" + strings.TrimPrefix(s.URL, "http://")
 	wantWithin(t, s.Output(t, "hutch", "doctor", listen), "ok    ports      this server runs at "+s.URL)

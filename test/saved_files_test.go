@@ -38,7 +38,7 @@ python3 -c 'import os; print(os.getxattr("hard", "user.bytes"), os.path.exists("
 // show only at the resume.
 func TestOddFilesOutliveBothKindsOfResume(t *testing.T) {
 	t.Parallel()
-	s := harness.Start(t, harness.Options{Args: []string{"--pool-size=0"}})
+	s := harness.Shared(t)
 	box := s.Create(t, nil)
 	box.Run(t, "set -e; "+makeOddFiles)
 	want := box.Run(t, describeOddFiles)
@@ -53,7 +53,7 @@ func TestOddFilesOutliveBothKindsOfResume(t *testing.T) {
 
 func TestSandboxWithAFullDiskReboots(t *testing.T) {
 	t.Parallel()
-	s := harness.Start(t, harness.Options{Args: []string{"--pool-size=0"}})
+	s := harness.Shared(t)
 	box := s.Create(t, nil)
 	wantWithin(t, box.Exec(t, "fallocate -l 5110M /tmp/most; dd if=/dev/zero of=rest bs=4k count=10000").Stderr, "No space left on device")
 	pauseBox(t, box).Want(http.StatusNoContent)

@@ -20,6 +20,7 @@ func wantWithin(t *testing.T, got, want string) {
 
 func TestServePrintsWhatToPaste(t *testing.T) {
 	t.Parallel()
+	harness.OneMachine(t)
 	s := harness.Shared(t)
 	if strings.Contains(s.Log(), s.Key) {
 		t.Error("the API key is in the server's log")
@@ -38,6 +39,7 @@ func TestServePrintsWhatToPaste(t *testing.T) {
 
 func TestServeSaysWhyItCannotStart(t *testing.T) {
 	t.Parallel()
+	harness.OneMachine(t)
 	s := harness.Shared(t)
 	serve := func(dir string, args ...string) string {
 		return s.Refusal(t, "hutch", append([]string{"serve", "--data-dir", dir}, args...)...)

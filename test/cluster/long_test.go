@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -22,10 +23,24 @@ import (
 const balancer = "127.0.0.1:20000"
 
 func TestClusterSDK(t *testing.T) {
+	server := startBalanced(t)
+	harness.RunSDKSuites(t, func(testing.TB) *harness.Server { return server })
+}
+
+// TestClusterEndToEnd runs the Go tests of ../, or those that ONLY matches.
+func TestClusterEndToEnd(t *testing.T) {
+	tests := startBalanced(t).Lend(t, "http://"+balancer, harness.Path(".cache", "end-to-end.test"),
+		"-test.v", "-test.timeout=30m", "-test.run="+os.Getenv("ONLY"), "-test.skip=^TestSDK$")
+	tests.Dir, tests.Stdout, tests.Stderr = harness.Path("test"), t.Output(), t.Output()
+	must(t, tests.Run())
+}
+
+// startBalanced gives an instance of a new cluster whose clients go through the balancer.
+func startBalanced(t *testing.T) *harness.Server {
 	startSeaweed(t)
 	r := startRig(t, rigOptions{controlArgs: []string{"--url=http://" + balancer, "--domain=localhost:20000"}, nodeArgs: []string{"--pool-size=1"}, sharingVolumes: 3, fetchTime: 10 * time.Minute})
 	r.balance(t)
-	harness.RunSDKSuites(t, func(testing.TB) *harness.Server { return r.controls[0].Server })
+	return r.controls[0].Server
 }
 
 // balance deals the connections of clients on the first instance's machine to both in turn.
@@ -48,14 +63,27 @@ func (r *rig) balance(t *testing.T) {
 				client.Close()
 				continue
 			}
-			for _, ends := range [][2]net.Conn{{client, server}, {server, client}} {
-				go func() {
-					defer ends[0].Close()
-					_, _ = io.Copy(ends[0], ends[1])
-				}()
-			}
+			go splice(client.(*net.TCPConn), server.(*net.TCPConn))
 		}
 	}()
+}
+
+// splice passes on the end of each direction, and a cut, as a real balancer does.
+func splice(a, b *net.TCPConn) {
+	var copying sync.WaitGroup
+	for to, from := range map[*net.TCPConn]*net.TCPConn{a: b, b: a} {
+		defer to.Close()
+		copying.Go(func() {
+			if _, err := io.Copy(to, from); err == nil && to.CloseWrite() == nil {
+				return
+			}
+			for _, end := range []*net.TCPConn{a, b} {
+				_ = end.SetLinger(0)
+				end.Close()
+			}
+		})
+	}
+	copying.Wait()
 }
 
 // TestClusterSoak runs for at least SOAK_TIME.

@@ -63,7 +63,7 @@ func runTests(m *testing.M) (err error) {
 	if m.Run() != 0 {
 		err = errors.New("tests failed")
 	}
-	if shared != nil {
+	if shared != nil && !shared.lent {
 		if err = errors.Join(err, shared.close()); err != nil {
 			err = fmt.Errorf("%w\nthe shared server's log ends:\n%s", err, shared.logTail())
 		}
@@ -75,6 +75,10 @@ func runTests(m *testing.M) (err error) {
 var (
 	shared      *Server
 	startShared = sync.OnceValue(func() (err error) {
+		if os.Getenv(lentURL) != "" {
+			shared, err = borrow()
+			return err
+		}
 		if shared, err = newServer(Options{}); err != nil {
 			return err
 		}

@@ -31,7 +31,7 @@ func (s *Server) Create(t testing.TB, fields Object) *Sandbox {
 	box := &Sandbox{Server: s}
 	s.API(t, http.MethodPost, "/v2/sandboxes", body).Want(http.StatusCreated).JSON(box)
 	t.Cleanup(func() {
-		if s.process != nil {
+		if s.Up() {
 			s.API(t, http.MethodDelete, "/sandboxes/"+box.ID, nil)
 		}
 	})

@@ -54,6 +54,8 @@ type Server struct {
 	cgroup      *cgroup
 	linksBefore []string
 	exports     []string
+	// lent says that another process runs the server: see Lend.
+	lent bool
 
 	process *os.Process // nil while the server is down
 	exited  chan struct{}
@@ -72,6 +74,7 @@ func Start(t testing.TB, options Options) *Server {
 // New is Start for a server that is to be run later.
 func New(t testing.TB, options Options) *Server {
 	t.Helper()
+	OneMachine(t)
 	s, err := newServer(options)
 	must(t, err)
 	t.Cleanup(func() {
@@ -216,7 +219,7 @@ func (s *Server) readExports() error {
 }
 
 // Up reports whether the server has been started, and not ended since.
-func (s *Server) Up() bool { return s.process != nil }
+func (s *Server) Up() bool { return s.process != nil || s.lent }
 
 // Pid is the server's process id.
 func (s *Server) Pid() int { return s.process.Pid }
