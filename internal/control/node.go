@@ -77,7 +77,7 @@ func (c *Control) checkpoint(ctx context.Context, sb *sandbox.Sandbox, freeze bo
 		return nil, err
 	}
 	saved, err := node.Checkpoint(ctx, &nodev1.CheckpointRequest{
-		Run: runOf(sb), State: sb.Pending.ID, Memory: sb.Pending.Memory, Freeze: freeze,
+		Run: runOf(sb), State: sb.Pending.ID, Memory: sb.Pending.Memory, Freeze: freeze, Gently: sb.Moving(),
 	})
 	if !sb.Pending.Memory {
 		return nil, err

@@ -42,6 +42,8 @@ func serveDownload(w http.ResponseWriter, r *http.Request) error {
 
 	switch reply.StatusCode {
 	case http.StatusOK, http.StatusPartialContent:
+		reply.Body = resumable(request, reply)
+		defer reply.Body.Close()
 		return sendFile(w, r, name, reply, compress)
 	case http.StatusNotModified:
 		copyHeaders(w.Header(), reply.Header, []string{"Etag", "Last-Modified"})

@@ -63,6 +63,9 @@ func (n *Node) checkpoint(r *run, req *nodev1.CheckpointRequest) (*blob.State, e
 		}
 		r.frozen.Store(true)
 	}
+	if req.GetGently() {
+		r.connections.awaitQuiet(ctx)
+	}
 	state, err := n.save(ctx, r.guest, blob.States, req.GetState(), order.Order{Memory: req.GetMemory(), Rebootable: true, Freeze: req.GetFreeze()})
 	if err == nil {
 		return state, nil

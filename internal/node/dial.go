@@ -38,7 +38,7 @@ func (n *Node) Dial(ctx context.Context, which *nodev1.Run, port int) (net.Conn,
 		conn, err = r.guest.tunnel(ctx, port)
 	}
 	if err == nil {
-		conn, err = r.connections.track(conn.(*net.TCPConn))
+		conn, err = r.connections.track(conn.(*net.TCPConn), port)
 	}
 	if err != nil && r.ended.Err() != nil {
 		return nil, errGone(which)
@@ -88,8 +88,9 @@ const maxTunnelReply = 1024
 
 // connections is the open connections to one run.
 type connections struct {
-	mu     sync.Mutex
-	open   map[*net.TCPConn]struct{}
+	mu sync.Mutex
+	// open has the port that each leads to.
+	open   map[*net.TCPConn]int
 	closed bool
 }
 
@@ -99,16 +100,16 @@ type trackedConn struct {
 	set *connections
 }
 
-func (c *connections) track(conn *net.TCPConn) (net.Conn, error) {
+func (c *connections) track(conn *net.TCPConn, port int) (net.Conn, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
 		return nil, errors.Join(net.ErrClosed, conn.Close())
 	}
 	if c.open == nil {
-		c.open = map[*net.TCPConn]struct{}{}
+		c.open = map[*net.TCPConn]int{}
 	}
-	c.open[conn] = struct{}{}
+	c.open[conn] = port
 	return trackedConn{conn, c}, nil
 }
 

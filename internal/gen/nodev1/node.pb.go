@@ -667,7 +667,10 @@ type CheckpointRequest struct {
 	Memory bool `protobuf:"varint,3,opt,name=memory,proto3" json:"memory,omitempty"`
 	// Leave the run frozen, until Stop or Thaw, so that it does nothing that the
 	// state lacks. It stays frozen over a restart of the node.
-	Freeze        bool `protobuf:"varint,4,opt,name=freeze,proto3" json:"freeze,omitempty"`
+	Freeze bool `protobuf:"varint,4,opt,name=freeze,proto3" json:"freeze,omitempty"`
+	// Report the run as frozen first, which holds new requests, and give the uploads
+	// and calls that are under way some seconds to end.
+	Gently        bool `protobuf:"varint,5,opt,name=gently,proto3" json:"gently,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -726,6 +729,13 @@ func (x *CheckpointRequest) GetMemory() bool {
 func (x *CheckpointRequest) GetFreeze() bool {
 	if x != nil {
 		return x.Freeze
+	}
+	return false
+}
+
+func (x *CheckpointRequest) GetGently() bool {
+	if x != nil {
+		return x.Gently
 	}
 	return false
 }
@@ -2521,12 +2531,13 @@ const file_node_proto_rawDesc = "" +
 	"\rStartResponse\"$\n" +
 	"\fFetchRequest\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\"\x0f\n" +
-	"\rFetchResponse\"\x7f\n" +
+	"\rFetchResponse\"\x97\x01\n" +
 	"\x11CheckpointRequest\x12$\n" +
 	"\x03run\x18\x01 \x01(\v2\x12.hutch.node.v1.RunR\x03run\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x16\n" +
 	"\x06memory\x18\x03 \x01(\bR\x06memory\x12\x16\n" +
-	"\x06freeze\x18\x04 \x01(\bR\x06freeze\"P\n" +
+	"\x06freeze\x18\x04 \x01(\bR\x06freeze\x12\x16\n" +
+	"\x06gently\x18\x05 \x01(\bR\x06gently\"P\n" +
 	"\x12CheckpointResponse\x12\x1d\n" +
 	"\n" +
 	"size_bytes\x18\x01 \x01(\x03R\tsizeBytes\x12\x1b\n" +
