@@ -148,5 +148,12 @@ func TestSandboxesThatShareAVolumeMoveTogether(t *testing.T) {
 		if a.wantTogether(volume) == second {
 			t.Fatal("the volume stays on a silent node")
 		}
+		s.heal()
+		third := a.wantTogether(volume)
+		s.set(func(n *simNode) { n.volumeStore = "another" }, third)
+		pass(aWhile)
+		if a.wantTogether(volume) == third {
+			t.Fatal("the volume stays on a node that no longer has its storage")
+		}
 	})
 }

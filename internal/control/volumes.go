@@ -60,11 +60,12 @@ func (c *Control) VolumeNode(ctx context.Context, id string) (nodev1.VolumeServi
 			return nil, err
 		}
 		node, err := c.Reach(ctx, use.NodeID)
-		if err == nil {
-			return node.Volumes(), nil
-		}
-		if use.Mounted {
+		if err != nil && use.Mounted {
 			return nil, err
+		}
+		// A node may since have been given another directory.
+		if last := c.knownPeer(use.NodeID); err == nil && (use.Mounted || last != nil && last.look().volumeHome() == use.Home) {
+			return node.Volumes(), nil
 		}
 		p, err := c.nodeAt(use.Home)
 		if err != nil {

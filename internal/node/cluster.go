@@ -13,7 +13,6 @@ import (
 	"hutch/internal/blob"
 	"hutch/internal/engine"
 	"hutch/internal/gen/nodev1"
-	"hutch/internal/volume"
 )
 
 const (
@@ -36,11 +35,6 @@ func (n *Node) useBucket() (err error) {
 		return err
 	}
 	n.cpuLevel = n.cpuLevels.Names[0]
-	if n.config.VolumeDir != "" {
-		if n.volumeStore, err = volume.NameStore(n.config.VolumeDir); err != nil {
-			return fmt.Errorf("naming the volumes' storage: %w", err)
-		}
-	}
 	return n.blobs.UseBucket(n.config.Bucket, blob.Cache{
 		Bytes: n.config.CacheBytes, DiskReserve: n.config.DiskReserve, Grace: cacheGrace, InUse: n.pins.has,
 	})

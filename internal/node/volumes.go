@@ -1,11 +1,7 @@
 package node
 
 import (
-	"cmp"
-	"fmt"
-	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"connectrpc.com/connect"
@@ -18,31 +14,12 @@ import (
 // lockReleaseWait bounds the wait for a killed guest to give up its file locks.
 const lockReleaseWait = 10 * time.Second
 
-// checkNoneStranded refuses a VolumeDir that would hide the volumes made without one.
-func (c *Config) checkNoneStranded() error {
-	former := filepath.Join(c.Dir, "volumes")
-	entries, _ := os.ReadDir(former)
-	if c.VolumeDir == "" || !slices.ContainsFunc(entries, func(e os.DirEntry) bool { return filepath.Ext(e.Name()) == ".ext4" }) {
-		return nil
-	}
-	formerInfo, _ := os.Stat(former)
-	if info, err := os.Stat(c.VolumeDir); err == nil && os.SameFile(info, formerInfo) {
-		return nil
-	}
-	remedy := "stop the server with its sandboxes paused and move the .ext4 files to " + c.VolumeDir
-	if c.Bucket != nil {
-		// The records name this node as their home, so moving the files would not do.
-		remedy = "first copy out their files and delete them through the API, or move the cluster with hutch backup and hutch restore --volume-dir"
-	}
-	return fmt.Errorf("%s holds volumes, which --volume-dir would put out of reach: start without it; to use it, %s", former, remedy)
-}
-
 func (n *Node) openVolumes() (err error) {
-	if err := n.config.checkNoneStranded(); err != nil {
+	if n.volumeStore, err = n.config.adoptVolumeDir(); err != nil {
 		return err
 	}
 	n.volumes, err = volume.Open(volume.Config{
-		Dir:          cmp.Or(n.config.VolumeDir, filepath.Join(n.config.Dir, "volumes")),
+		Dir:          n.config.volumesAt(n.config.VolumeDir),
 		MountDir:     filepath.Join(n.config.Dir, "shelves"),
 		SizeBytes:    n.config.VolumeBytes,
 		ReserveBytes: n.config.DiskReserve,

@@ -123,13 +123,15 @@ func (s *Store) Close(keepShelves bool) error {
 	return unmount(s.config.MountDir)
 }
 
+const imageSuffix = ".ext4"
+
 var validID = regexp.MustCompile(`^[a-z0-9]{1,64}$`)
 
 func (s *Store) imagePath(id string) (string, error) {
 	if !validID.MatchString(id) {
 		return "", errNoVolume(id)
 	}
-	return filepath.Join(s.config.Dir, id+".ext4"), nil
+	return filepath.Join(s.config.Dir, id+imageSuffix), nil
 }
 
 // unfinished names the directory in which an image is made.
