@@ -114,6 +114,23 @@ func (s *Store) SweepBucket(ctx context.Context, inUse []string, since time.Time
 	return nil
 }
 
+// mendTime outlasts a sweep and the wait for the next.
+const mendTime = time.Hour
+
+// MendImages uploads again those of some images that were lately stored here, if the
+// bucket lacks them. A sweep may have removed an old copy just after Share found it.
+func (s *Store) MendImages(ctx context.Context, images []string) (err error) {
+	if s.bucket == nil {
+		return nil
+	}
+	for _, key := range images {
+		if stored, missing := s.StoredAt(key); missing == nil && time.Since(stored) < mendTime {
+			err = errors.Join(err, s.ensure(ctx, Images, key))
+		}
+	}
+	return err
+}
+
 // buryDeleted removes the last of the states that were deleted before a time.
 func (s *Store) buryDeleted(ctx context.Context, before time.Time) error {
 	deleted, err := s.bucket.List(ctx, deletedDir)

@@ -73,7 +73,7 @@ func (p *pins) watch() (removeUnused func(key string, remove func() error) error
 func (n *Node) Collect(ctx context.Context, req *nodev1.CollectRequest) (*nodev1.CollectResponse, error) {
 	deleted, err := n.blobs.DropDeleted(ctx)
 	n.dropPools(func(p *pool) bool { return slices.Contains(deleted, p.source.GetState()) })
-	err = errors.Join(err, n.collectHere(req))
+	err = errors.Join(err, n.collectHere(req), n.blobs.MendImages(ctx, req.GetKeepImages()))
 	if !req.GetCacheOnly() {
 		err = errors.Join(err, n.blobs.SweepBucket(ctx, req.GetKeepImages(), req.GetKeepSince().AsTime()))
 	}

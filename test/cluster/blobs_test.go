@@ -3,9 +3,7 @@ package cluster
 import (
 	"bytes"
 	"crypto/rand"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -20,12 +18,7 @@ import (
 // testBlobs has several stores share a bucket, as nodes do.
 func testBlobs(t *testing.T) {
 	ctx, bucket := t.Context(), openBucket(t, "blobs")
-	open := func(cacheBytes int64) *blob.Store {
-		store, err := blob.Open(t.TempDir())
-		must(t, err)
-		must(t, store.UseBucket(bucket, blob.Cache{Bytes: cacheBytes}))
-		return store
-	}
+	open := func(cacheBytes int64) *blob.Store { return openStore(t, bucket, cacheBytes) }
 	wantObjects := func(dir string, want ...string) {
 		t.Helper()
 		objects, err := bucket.List(ctx, dir)
@@ -34,22 +27,9 @@ func testBlobs(t *testing.T) {
 			t.Fatalf("%s holds %q, want %q", dir, got, want)
 		}
 	}
-	fill := func(files map[string][]byte) func(string) error {
-		return func(dir string) (err error) {
-			for name, content := range files {
-				err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), content, 0o600))
-			}
-			return err
-		}
-	}
 	saver, reader := open(1<<30), open(1<<30)
-	scratch, pack := t.TempDir(), make([]byte, 33<<20)
+	base, pack := addBase(t, saver, "root"), make([]byte, 33<<20)
 	rand.Read(pack)
-	base := blob.Base{Image: fmt.Sprintf("%x", sha256.Sum256([]byte("root"))), Runtime: "engine"}
-	must(t, fill(map[string][]byte{"image": []byte("root")})(scratch))
-	_, err := saver.LinkImage(filepath.Join(scratch, "image"), base.Image)
-	must(t, err)
-	must(t, saver.AddDir(blob.Runtimes, base.Runtime, fill(map[string][]byte{"hutch-engine": {1}, "programs.erofs": {2}})))
 	save := func(key string, pack []byte) {
 		must(t, saver.AddState(ctx, blob.States, key, blob.State{Base: base}, fill(map[string][]byte{"memory": []byte(key), "empty": nil, "pack_a": pack})))
 	}
