@@ -38,7 +38,7 @@ type clusterFlags struct {
 	NodeName     string        `placeholder:"NAME" help:"Node: a name that no other has, fixed at its first start (default: the host's, with a random end)."`
 	CacheMiB     uint32        `name:"cache-mib" default:"20480" help:"Node: disk space for copies of what is in the bucket."`
 	CPULevel     string        `name:"cpu-level" default:"host" placeholder:"LEVEL" help:"Node: the instructions that sandboxes get: host, x86-64-v3 or x86-64-v2 (default: ${default})."`
-	DrainTimeout time.Duration `default:"10m" help:"Node: when stopped, wait at most this long for its sandboxes to move."`
+	DrainTimeout time.Duration `default:"10m" help:"Both: when stopped, wait at most this long for the sandboxes of stopping nodes to move."`
 }
 
 var (

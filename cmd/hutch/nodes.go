@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -60,9 +61,9 @@ func (c *drainNodeCommand) Run(ctx context.Context, dir datadir.Dir) error {
 		}
 		i := slices.IndexFunc(nodes, func(n nodesapi.Node) bool { return n.ID == c.Node })
 		switch {
-		case i >= 0 && nodes[i].Sandboxes == 0 && len(nodes[i].UnsharedVolumes) > 0:
-			return fmt.Errorf("%s runs no sandboxes, but holds volumes that no other node can reach: %s; before you retire it, copy out their files and delete them",
-				c.Node, strings.Join(nodes[i].UnsharedVolumes, ", "))
+		case i >= 0 && len(nodes[i].UnsharedVolumes) > 0 && nodes[i].Sandboxes <= len(nodes[i].HeldSandboxes):
+			return fmt.Errorf("%s holds volumes that no other node can reach: %s; the running sandboxes that they keep there: %s; before you retire it, copy out the volumes' files and delete them",
+				c.Node, strings.Join(nodes[i].UnsharedVolumes, ", "), cmp.Or(strings.Join(nodes[i].HeldSandboxes, ", "), "none"))
 		case i < 0 || nodes[i].Sandboxes == 0:
 			fmt.Printf("%s is drained.\n", c.Node)
 			return nil

@@ -97,6 +97,16 @@ func (s *server) join(ctx context.Context, id, address string) (*nodev1.Source, 
 	return control.SourceOf(base), nil
 }
 
+// finishMoves saves the sandboxes of nodes that were stopped together with control.
+func (s *server) finishMoves() {
+	if s.control == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), s.flags.Cluster.DrainTimeout)
+	defer cancel()
+	s.control.AwaitLeavers(ctx)
+}
+
 // finishRequests lets what is open end by itself, since a control instance stops
 // without its sandboxes.
 func (s *server) finishRequests(web *http.Server) {

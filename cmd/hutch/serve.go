@@ -139,6 +139,7 @@ func (c *serveCommand) Run(ctx context.Context, path datadir.Dir) (err error) {
 func shutDown(s *server, web *http.Server) error {
 	if s.clustered() {
 		s.finishRequests(web)
+		s.finishMoves()
 	}
 	drained := make(chan struct{})
 	go func() {

@@ -24,7 +24,7 @@ func (h nodes) ListNodes(w http.ResponseWriter, r *http.Request) {
 		return nodesapi.Node{
 			ID: n.ID, Address: n.Address, State: nodesapi.NodeState(n.State), Sandboxes: n.Sandboxes,
 			MemoryFree: n.MemoryFree, MemoryTotal: n.MemoryTotal, DiskFree: n.DiskFree,
-			UnsharedVolumes: append([]string{}, n.UnsharedVolumes...),
+			UnsharedVolumes: append([]string{}, n.UnsharedVolumes...), HeldSandboxes: append([]string{}, n.HeldSandboxes...),
 		}
 	}))
 }

@@ -393,6 +393,28 @@ func TestRollingRestartLosesNothing(t *testing.T) {
 	})
 }
 
+func TestStoppingEverythingAtOnceLosesNothing(t *testing.T) {
+	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
+		ids := []string{a.create(), b.create(), a.create(), b.create()}
+		must(t, b.shutDown())
+		s.with(func() {
+			for _, n := range s.nodes {
+				n.leaving = true
+			}
+		})
+		a.AwaitLeavers(a.ctx)
+		must(t, a.shutDown())
+		s.with(func() { wantEqual(t, len(s.runs), 0) })
+
+		s.set(func(n *simNode) { n.leaving = false }, allNodes...)
+		a = s.start()
+		for _, id := range ids {
+			a.wantWhole(id, 1)
+		}
+		s.wantNoLeak(a)
+	})
+}
+
 // setDatabaseAway has PostgreSQL drop all connections and refuse new ones, or accept them again.
 func (s *site) setDatabaseAway(away bool) {
 	address, err := url.Parse(s.url)

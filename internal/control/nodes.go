@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"hutch/internal/sandbox"
 )
@@ -72,11 +74,16 @@ func (c *Control) Nodes(ctx context.Context) ([]sandbox.NodeReport, error) {
 	if err != nil {
 		return nil, err
 	}
+	mounting, err := c.store.MountingByHome(ctx)
+	if err != nil {
+		return nil, err
+	}
 	homes := map[string]bool{}
 	for _, p := range c.allPeers() {
 		home := p.look().volumeHome()
 		if homes[home] {
 			delete(unshared, home)
+			delete(mounting, home)
 		}
 		homes[home] = true
 	}
@@ -84,7 +91,8 @@ func (c *Control) Nodes(ctx context.Context) ([]sandbox.NodeReport, error) {
 	for _, p := range c.allPeers() {
 		v := p.look()
 		reports = append(reports, sandbox.NodeReport{
-			Node: v.Node, State: v.state(), Sandboxes: runs[p.id], UnsharedVolumes: unshared[v.volumeHome()],
+			Node: v.Node, State: v.state(), Sandboxes: runs[p.id],
+			UnsharedVolumes: unshared[v.volumeHome()], HeldSandboxes: mounting[v.volumeHome()],
 			MemoryFree: v.status.GetMemoryFree(), MemoryTotal: v.status.GetMemoryTotal(), DiskFree: v.status.GetDiskFree(),
 		})
 	}
@@ -98,6 +106,32 @@ func (c *Control) SetDraining(ctx context.Context, id string, draining bool) err
 		return err
 	}
 	return c.loadNodes(ctx)
+}
+
+// AwaitLeavers returns once no node that is about to stop has a sandbox left, or ctx
+// ends. An instance calls it before Close, in case all the others are stopping too.
+func (c *Control) AwaitLeavers(ctx context.Context) {
+	var asking sync.WaitGroup
+	for _, p := range c.allPeers() {
+		if p.look().usable() {
+			asking.Go(p.ask)
+		}
+	}
+	asking.Wait()
+	for {
+		leavers := slices.DeleteFunc(slices.Clone(c.allPeers()), func(p *peer) bool {
+			v := p.look()
+			return !v.usable() || !v.status.GetLeaving()
+		})
+		if len(leavers) == 0 {
+			return
+		}
+		// Without the store nothing can be saved.
+		runs, err := c.store.RunsByNode(ctx)
+		if err != nil || !slices.ContainsFunc(leavers, func(p *peer) bool { return runs[p.id] > 0 }) || !sleep(ctx, time.Second) {
+			return
+		}
+	}
 }
 
 // DeclareLost gives up a silent node's runs now, on the word of an operator that

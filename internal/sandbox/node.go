@@ -37,6 +37,8 @@ type NodeReport struct {
 	MemoryFree, MemoryTotal, DiskFree int64
 	// UnsharedVolumes names the volumes that no other node can reach.
 	UnsharedVolumes []string
+	// HeldSandboxes are the running ones that mount those, and so cannot move.
+	HeldSandboxes []string
 }
 
 // Loss is what is remembered of a sandbox whose run vanished.

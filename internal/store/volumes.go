@@ -117,10 +117,23 @@ func ForgetStrayVolume(id string) Step {
 
 // VolumeNamesByHome gives the names of all teams' volumes, in order.
 func (s *Store) VolumeNamesByHome(ctx context.Context) (map[string][]string, error) {
-	volumes, err := all(ctx, s, scanVolume, selectVolumes+`ORDER BY name`)
-	names := map[string][]string{}
-	for _, v := range volumes {
-		names[v.Home] = append(names[v.Home], v.Name)
+	return s.byHome(ctx, `SELECT home, name FROM volumes ORDER BY name`)
+}
+
+// MountingByHome gives the ids of the sandboxes that may have a volume in a run, in order.
+func (s *Store) MountingByHome(ctx context.Context) (map[string][]string, error) {
+	return s.byHome(ctx, `SELECT DISTINCT home, sandbox_id FROM mounts
+		JOIN volumes ON volumes.id = volume_id JOIN sandboxes ON sandboxes.id = sandbox_id WHERE `+hasRun+` ORDER BY sandbox_id`)
+}
+
+func (s *Store) byHome(ctx context.Context, query string) (map[string][]string, error) {
+	rows, err := all(ctx, s, func(row scanner) (pair [2]string, err error) {
+		err = row.Scan(&pair[0], &pair[1])
+		return pair, err
+	}, query)
+	grouped := map[string][]string{}
+	for _, pair := range rows {
+		grouped[pair[0]] = append(grouped[pair[0]], pair[1])
 	}
-	return names, err
+	return grouped, err
 }

@@ -51,7 +51,7 @@ components:
   schemas:
     Node:
       type: object
-      required: [id, address, state, sandboxes, memoryFree, memoryTotal, diskFree, unsharedVolumes]
+      required: [id, address, state, sandboxes, memoryFree, memoryTotal, diskFree, unsharedVolumes, heldSandboxes]
       properties:
         id: {type: string}
         address: {type: string, description: Empty for the node in the server's own process.}
@@ -61,6 +61,10 @@ components:
         memoryTotal: {type: integer, format: int64}
         unsharedVolumes:
           description: The names of the volumes that no other node can reach.
+          type: array
+          items: {type: string}
+        heldSandboxes:
+          description: The ids of the running sandboxes that mount those volumes, and so cannot move.
           type: array
           items: {type: string}
         diskFree: {type: integer, format: int64}

@@ -16,6 +16,7 @@ import (
 func TestCluster(t *testing.T) {
 	startSeaweed(t)
 	t.Run("blobs", testBlobs)
+	t.Run("sweep races", testSweepRaces)
 	r := startRig(t, rigOptions{
 		controlArgs: []string{"--lost-after=20s"}, sharingVolumes: 2,
 		nodeArgs: []string{"--pool-size=0", "--volume-size-mib=32", "--image-cache=" + smallBase(t)},
@@ -27,6 +28,7 @@ func TestCluster(t *testing.T) {
 		{"strangers", r.testStrangers},
 		{"anywhere", r.testAnywhere},
 		{"drain", r.testDrain},
+		{"drain with a volume of its own", r.testDrainHeld},
 		{"database away", r.testDatabaseAway},
 		{"bucket faults", r.testBucketFaults},
 		{"control killed", r.testControlKilled},
@@ -137,7 +139,10 @@ func (r *rig) testDrain(t *testing.T) {
 	r.only(t, r.nodes[0], func() { box = r.controls[0].create(t, r.controls[0].withVolume(t, "shared")) })
 	box.Run(t, "echo before > /data/file")
 	counted, pestered := count(t, box), pester(t, r.controls[1].via(box))
-	r.controls[1].Output(t, "hutch", "nodes", "drain", "node0")
+	transferred := transfer(t, r.controls[1].via(box))
+	r.controls[1].Output(t, "hutch", "nodes", "drain", "node0", "--wait=0")
+	r.awaitPhase(t, "pausing", 1)
+	transferred(func() { r.controls[1].Output(t, "hutch", "nodes", "drain", "node0") })
 	pestered()
 	counted()
 	wantMemory(t, box, box.ID)
@@ -146,6 +151,22 @@ func (r *rig) testDrain(t *testing.T) {
 		t.Errorf("it runs on %s, which lacks its volume or is drained", host.name)
 	}
 	r.controls[0].Output(t, "hutch", "nodes", "undrain", "node0")
+	r.awaitCalm(t)
+}
+
+func (r *rig) testDrainHeld(t *testing.T) {
+	c, own := r.controls[0], r.nodes[2]
+	var held, free *harness.Sandbox
+	r.only(t, own, func() { held, free = c.create(t, c.withVolume(t, "unshared")), c.create(t, nil) })
+	said := c.Refusal(t, "hutch", "nodes", "drain", own.name)
+	if !strings.Contains(said, "reach: unshared;") || !strings.Contains(said, "there: "+held.ID+";") {
+		t.Errorf("the drain said: %s", said)
+	}
+	wantMemory(t, free, free.ID)
+	if r.host(t, held) != own || r.host(t, free) == own {
+		t.Errorf("they run on %s and %s", r.host(t, held).name, r.host(t, free).name)
+	}
+	c.Output(t, "hutch", "nodes", "undrain", own.name)
 	r.awaitCalm(t)
 }
 

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -48,7 +49,11 @@ func (r *rig) testBucketFaults(t *testing.T) {
 		},
 		"full": func() func() {
 			setFull(t, true)
-			return func() { setFull(t, false) }
+			r.restartUnready(t, host)
+			return func() {
+				setFull(t, false)
+				host.awaitReady(t)
+			}
 		},
 	} {
 		mend := breakBucket()
@@ -62,6 +67,21 @@ func (r *rig) testBucketFaults(t *testing.T) {
 	c.pause(t, box).Want(http.StatusNoContent)
 	c.resume(t, box).Want(http.StatusCreated)
 	wantMemory(t, box, box.ID)
+}
+
+// restartUnready wants a node that cannot write to the bucket to serve, but to hold up an upgrade.
+func (r *rig) restartUnready(t *testing.T, node *member) {
+	node.Kill(t)
+	earlier := len(node.Log())
+	node.LaunchNode(t)
+	harness.Eventually(t, func() error {
+		log := node.Log()[earlier:]
+		return holds(regexp.MustCompile(`keeps trying.*the bucket failed`).MatchString(log), "the node says: %s", log)
+	})
+	if said, err := node.probe("/ready"); err == nil || said != "starting\n" {
+		t.Errorf("/ready says %q, %v", said, err)
+	}
+	r.awaitCalm(t)
 }
 
 func (r *rig) testControlKilled(t *testing.T) {

@@ -1,12 +1,14 @@
 package cluster
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -104,6 +106,55 @@ func pester(t *testing.T, box *harness.Sandbox) (finish func()) {
 	return func() {
 		close(stop)
 		<-done
+	}
+}
+
+// transfer starts a download that is too large for the buffers on its way, and a slow
+// upload. The result ends the upload, calls move, and wants both files whole.
+func transfer(t *testing.T, box *harness.Sandbox) (finish func(move func())) {
+	want := box.Run(t, "head -c 1000003 /dev/urandom > ~/part; for i in {1..48}; do cat ~/part; done > ~/down; sha256sum < ~/down")
+	download, err := box.Server.HTTP.Do(box.Request(t, "GET", "/files?path=down", nil).WithContext(t.Context()))
+	must(t, err)
+	t.Cleanup(func() { download.Body.Close() })
+
+	body, feed := io.Pipe()
+	upload := box.Request(t, "POST", "/files?path=up", body, "Content-Type", "application/octet-stream").WithContext(t.Context())
+	uploaded := make(chan error, 1)
+	go func() {
+		reply, err := box.Server.HTTP.Do(upload)
+		if err == nil {
+			err = holds(reply.StatusCode == http.StatusOK, "the upload got %s", reply.Status)
+			reply.Body.Close()
+		}
+		uploaded <- err
+	}()
+	var sent int
+	// left is negative until the end is near.
+	var left atomic.Int32
+	left.Store(-1)
+	go func() {
+		defer feed.Close()
+		for ; left.Add(-1) != 0; time.Sleep(50 * time.Millisecond) {
+			n, err := feed.Write(make([]byte, 256<<10))
+			if sent += n; err != nil {
+				return
+			}
+		}
+	}()
+	return func(move func()) {
+		t.Helper()
+		left.Store(20)
+		must(t, <-uploaded)
+		move()
+		sum := sha256.New()
+		_, err := io.Copy(sum, download.Body)
+		must(t, err)
+		if got := fmt.Sprintf("%x  -\n", sum.Sum(nil)); got != want {
+			t.Errorf("the download's hash is %s, want %s", got, want)
+		}
+		if got := len(box.Envd(t, "GET", "/files?path=up", nil).Want(http.StatusOK).Body); got != sent {
+			t.Errorf("%d bytes were uploaded, and %d are there", sent, got)
+		}
 	}
 }
 

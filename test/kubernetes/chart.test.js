@@ -155,10 +155,9 @@ test('a backup of the cluster restores on one machine', async () => {
   assert.match(said, /Restored .*sandboxes: 4, .*volumes: 1/)
 })
 
-test('sandboxes and keys outlive an uninstall, if the nodes stop first', async () => {
-  await helm('upgrade', '--set-string node.nodeSelector.matches=none')
-  await eventually(async () => assert.deepEqual(await pods('node'), []), 900_000)
-  await run('helm uninstall hutch --wait --cascade foreground')
+test('sandboxes and keys outlive an uninstall', async () => {
+  await run('helm uninstall hutch')
+  await eventually(async () => assert.deepEqual([...(await pods('node')), ...(await pods('control'))], []), 900_000)
   await helm('install')
   service = await run('kubectl get service hutch -o jsonpath={.spec.clusterIP}')
   await bothReady()

@@ -83,7 +83,7 @@ envFrom:
   - secretRef: {name: {{ quote . }}}
 {{- end }}
 env:
-  {{- $common := dict "bucket" (required "set bucket.url" $.Values.bucket.url) "metrics-listen" ":9773" "log-format" "json" "data-dir" "/var/lib/hutch/data" }}
+  {{- $common := dict "bucket" (required "set bucket.url" $.Values.bucket.url) "metrics-listen" ":9773" "log-format" "json" "data-dir" "/var/lib/hutch/data" "drain-timeout" (print $.Values.node.drainSeconds "s") }}
   {{- range $name, $value := mergeOverwrite $common (last .) $.Values.settings $own.settings }}
   - {name: HUTCH_{{ $name | upper | replace "-" "_" }}, value: {{ include "hutch.text" $value | quote }}}
   {{- end }}

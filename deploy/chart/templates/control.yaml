@@ -12,7 +12,8 @@ spec:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   template:
     {{- include "hutch.pod" $control | nindent 4 }}
-      terminationGracePeriodSeconds: {{ add .Values.control.stopSeconds 60 }}
+      # At an uninstall it stays to save the nodes' sandboxes.
+      terminationGracePeriodSeconds: {{ add .Values.control.stopSeconds .Values.node.drainSeconds 60 }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1

@@ -17,7 +17,7 @@ spec:
       priorityClassName: {{ quote .Values.node.priorityClassName }}
       terminationGracePeriodSeconds: {{ add .Values.node.drainSeconds 60 }}
       containers:
-        - {{- $settings := dict "join" (print .Release.Name "-join:3774") "image-cache" "/var/lib/hutch/images" "drain-timeout" (print .Values.node.drainSeconds "s") }}
+        - {{- $settings := dict "join" (print .Release.Name "-join:3774") "image-cache" "/var/lib/hutch/images" }}
           {{- if $claim }}{{ $_ := set $settings "volume-dir" "/var/lib/hutch-volumes" }}{{ end }}
           {{- include "hutch.container" (list $ "node" $settings) | nindent 10 }}
             - name: HUTCH_NODE_NAME

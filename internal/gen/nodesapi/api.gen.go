@@ -41,7 +41,10 @@ type Node struct {
 	// Address Empty for the node in the server's own process.
 	Address  string `json:"address"`
 	DiskFree int64  `json:"diskFree"`
-	ID       string `json:"id"`
+
+	// HeldSandboxes The ids of the running sandboxes that mount those volumes, and so cannot move.
+	HeldSandboxes []string `json:"heldSandboxes"`
+	ID            string   `json:"id"`
 
 	// MemoryFree Bytes beyond the reserve, as last reported.
 	MemoryFree  int64 `json:"memoryFree"`
