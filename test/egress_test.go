@@ -153,7 +153,7 @@ func (s onlineServer) testDomains(t *testing.T) {
 	wantRefusal(t, box, "https://other.test --resolve other.test:443:"+internet.Other, "connection to other.test")
 	wantRefusal(t, box, "http://unlisted.test", "lookup of unlisted.test")
 	s.world.SetName("rebound.test", internet.Private)
-	wantRefusal(t, box, "http://rebound.test --resolve rebound.test:80:"+internet.Web, "10.9.0.10 is a private address")
+	wantRefusal(t, box, "http://rebound.test --resolve rebound.test:80:"+internet.Web, "the address of rebound.test is a private address")
 	if s.world.WasAsked("unlisted.test") || s.world.Visits(internet.Other)+s.world.Visits(internet.Private) != visits {
 		t.Error("something got past the list")
 	}

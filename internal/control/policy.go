@@ -37,7 +37,7 @@ func (p Policies) For(ctx context.Context, stored *sandbox.Sandbox) (*nodev1.Pol
 	if err := sb.ValidateNetwork(); err != nil {
 		return nil, err
 	}
-	policy := &nodev1.Policy{DnsServers: egress.DNSServers, Proxy: socksProxy(egress.Proxy)}
+	policy := &nodev1.Policy{Team: sb.TeamID, DnsServers: egress.DNSServers, Proxy: socksProxy(egress.Proxy)}
 	for _, entry := range egress.Allow {
 		if prefix, ok := sandbox.ParseRange(entry); ok {
 			policy.AllowRanges = append(policy.AllowRanges, prefix.String())

@@ -3,6 +3,7 @@ package network
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"slices"
@@ -22,6 +23,26 @@ const (
 	maxLookups = 256
 	maxUDPSize = 1232
 )
+
+// admitLookup counts a query that came by UDP against the limits, until done.
+func (l *Link) admitLookup() (done func(), err error) {
+	if l.lookups.Load() >= maxLookups {
+		return nil, fmt.Errorf("the sandbox has %d under way", maxLookups)
+	}
+	giveBack, err := l.borrow(1)
+	if err != nil {
+		return nil, err
+	}
+	l.lookups.Add(1)
+	return func() {
+		l.lookups.Add(-1)
+		giveBack()
+	}, nil
+}
+
+func newQuery(name string, kind uint16) *dns.Msg {
+	return new(dns.Msg).SetQuestion(name+".", kind).SetEdns0(maxUDPSize, false)
+}
 
 // answer replies to a query that the guest sent to a server's address. Only the
 // name and the type go any further, so a query can carry nothing else out.
@@ -74,7 +95,7 @@ func (l *Link) answer(ctx context.Context, server netip.Addr, query *dns.Msg) *d
 }
 
 func (e *exit) lookUp(ctx context.Context, p *policy, server netip.Addr, name string, kind uint16) (*dns.Msg, error) {
-	query := new(dns.Msg).SetQuestion(name+".", kind).SetEdns0(maxUDPSize, false)
+	query := newQuery(name, kind)
 	if server != nodeAddr {
 		return e.askServer(ctx, p, server, query)
 	}
@@ -84,13 +105,9 @@ func (e *exit) lookUp(ctx context.Context, p *policy, server netip.Addr, name st
 	case dns.TypeAAAA, dns.TypeHTTPS, dns.TypeSVCB, dns.TypeANY, dns.TypeAXFR, dns.TypeIXFR:
 		// Guests have no IPv6 and no QUIC, and an encrypted hello would hide the SNI.
 		return new(dns.Msg), nil
-	case dns.TypePTR:
-		// The host's servers could otherwise be used to map its network.
-		if addr, ok := reversedAddr(name); ok && e.guard.check(addr) != nil {
-			return nil, errNoSuchName
-		}
 	}
-	return e.resolver.ask(ctx, query)
+	answer, err := e.askAboutReachable(ctx, name, query)
+	return &dns.Msg{Answer: answer}, err
 }
 
 func (e *exit) lookUpAddresses(ctx context.Context, p *policy, name string) (*dns.Msg, error) {

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/netip"
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -16,6 +18,8 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"hutch/internal/gen/nodev1"
+	"hutch/internal/share"
+	"hutch/test/harness"
 	"hutch/test/internet"
 )
 
@@ -48,7 +52,7 @@ func TestDNS(t *testing.T) {
 	want(t, "another case", g.lookUp("WEB.Test"), internet.Web)
 	want(t, "IPv6", len(g.ask("udp4", nodeAddr.String(), "web.test", dns.TypeAAAA).Answer), 0)
 	want(t, "a private name", g.lookUp("private.test"), "")
-	g.wantLog("lookup of private.test.: 10.9.0.10 is a private address")
+	g.wantLog("lookup of private.test.: the address of private.test is a private address")
 	want(t, "a private server", g.ask("udp4", internet.Private, "web.test", dns.TypeA).Rcode, dns.RcodeRefused)
 }
 
@@ -113,7 +117,7 @@ func TestNothingGetsOutWithoutAPolicyOrAServer(t *testing.T) {
 	g.Link = must(open(t, dir, Config{}).Adopt(g.Name()))
 	// Connections that come before the policy wait for it.
 	allowed, denied := must(g.dial("tcp4", internet.Web+":7")), must(g.dial("tcp4", internet.Other+":7"))
-	for g.network.connections.Load() < 2 {
+	for g.network.descriptors.Used() < 2*flowDescriptors {
 		time.Sleep(time.Millisecond)
 	}
 	g.setPolicy(&nodev1.Policy{DenyRanges: []string{internet.Other + "/32"}})
@@ -165,12 +169,12 @@ func TestDomainList(t *testing.T) {
 
 	world.SetName("rebound.test", internet.Web)
 	address := g.lookUp("rebound.test")
-	for _, rebound := range []string{internet.Private, internet.Host, "127.0.0.1"} {
+	for rebound, kind := range map[string]string{internet.Private: "a private", internet.Host: "the host's", "127.0.0.1": "a loopback"} {
 		world.SetName("rebound.test", rebound)
 		if _, err := fetch(g.client(address), "http://rebound.test"); err == nil {
 			t.Errorf("reached %s", rebound)
 		}
-		g.wantLog("rebound.test (203.0.113.10:80): " + rebound + " is ")
+		g.wantLog("rebound.test (203.0.113.10:80): the address of rebound.test is " + kind)
 	}
 	want(t, "visits", world.Visits(internet.Other)+world.Visits(internet.Private), 0)
 }
@@ -239,10 +243,84 @@ func TestConnectionLimit(t *testing.T) {
 
 	check(t, first.Close())
 	other.Release()
-	for g.network.connections.Load() > 1 {
+	for g.network.descriptors.Used() > flowDescriptors {
 		time.Sleep(time.Millisecond)
 	}
 	g.echo(internet.Web)
+}
+
+func TestOneTeamCannotUseUpTheHostsConnections(t *testing.T) {
+	internet.Attach(t, "")
+	n := open(t, t.TempDir(), Config{})
+	// The lock orders this before the listeners' next look at it.
+	n.mu.Lock()
+	n.descriptors = share.NewPool(8 * flowDescriptors)
+	n.mu.Unlock()
+	var guests [3]*guest
+	for i, team := range []string{"greedy", "greedy", "modest"} {
+		guests[i] = newGuest(t, n)
+		guests[i].setPolicy(&nodev1.Policy{Team: team})
+	}
+	for i := range 6 {
+		guests[i%2].echo(internet.Web)
+	}
+	guests[0].wantRefused(internet.Web+":7", "team has reached its share")
+	guests[2].echo(guests[2].lookUp("web.test"))
+	for _, g := range guests {
+		g.Release()
+	}
+	harness.Eventually(t, func() error {
+		if used := n.descriptors.Used(); used != 0 {
+			return fmt.Errorf("%d descriptors were never given back", used)
+		}
+		return nil
+	})
+}
+
+func TestInternalRecordsStayHidden(t *testing.T) {
+	world := internet.Attach(t, "")
+	world.SetName("ns.corp.test", internet.Private)
+	world.AddRecords(t,
+		"test. NS web.test.", "corp.test. NS ns.corp.test.", "corp.test. SOA ns.corp.test. root.corp.test. 1 1 1 1 1",
+		`_key.corp.test. TXT "internal"`, "_ldap._tcp.corp.test. SRV 0 0 389 ns.corp.test.",
+		"_db._tcp.web.test. SRV 0 0 1 private.test.", "alias.test. CNAME private.test.", `unzoned.internal. TXT "internal"`,
+		"10.0.9.10.in-addr.arpa. PTR private.test.", "10.113.0.203.in-addr.arpa. PTR web.test.",
+		`_dmarc.web.test. TXT "public"`, "_sip._tcp.web.test. SRV 0 0 1 other.test.", "mail.test. MX 1 other.test.")
+	type question struct {
+		name string
+		kind uint16
+	}
+	internal := []question{
+		{"private.test", dns.TypeA}, {"private.test", dns.TypeTXT}, {"corp.test", dns.TypeNS}, {"corp.test", dns.TypeSOA},
+		{"_key.corp.test", dns.TypeTXT}, {"_ldap._tcp.corp.test", dns.TypeSRV}, {"_db._tcp.web.test", dns.TypeSRV},
+		{"alias.test", dns.TypeCNAME}, {"10.0.9.10.in-addr.arpa", dns.TypePTR},
+	}
+	public := []question{
+		{"web.test", dns.TypeTXT}, {"_dmarc.web.test", dns.TypeTXT}, {"_sip._tcp.web.test", dns.TypeSRV},
+		{"mail.test", dns.TypeMX}, {"test", dns.TypeNS}, {"10.113.0.203.in-addr.arpa", dns.TypePTR},
+	}
+	closed, opened := newGuest(t, open(t, t.TempDir(), Config{})), newGuest(t, open(t, t.TempDir(), Config{AllowPrivate: mustRanges("10.9.0.0/24")}))
+	closed.setPolicy(&nodev1.Policy{})
+	opened.setPolicy(&nodev1.Policy{})
+	ask := func(g *guest, q question) *dns.Msg { return g.ask("udp4", nodeAddr.String(), q.name, q.kind) }
+	// An empty answer would show that the name exists.
+	for _, q := range append(internal, question{"unzoned.internal", dns.TypeTXT}, question{"_key.corp.test", dns.TypeMX}) {
+		if reply := ask(closed, q); reply.Rcode != dns.RcodeNameError || len(reply.Answer)+len(reply.Ns) > 0 {
+			t.Errorf("a guest read\n%v", reply)
+		}
+	}
+	for g, questions := range map[*guest][]question{closed: public, opened: internal} {
+		for _, q := range questions {
+			if reply := ask(g, q); len(reply.Answer) == 0 {
+				t.Errorf("a guest that may reach the place got\n%v", reply)
+			}
+		}
+	}
+	closed.wantLog("lookup of _key.corp.test.: the record is of an internal network")
+	closed.logMu.Lock()
+	defer closed.logMu.Unlock()
+	// The guest named the address itself in the reverse lookup.
+	want(t, "mentions of the private address in the log", strings.Count(closed.lines, internet.Private), 1)
 }
 
 func TestDialPublic(t *testing.T) {

@@ -17,8 +17,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"hutch/internal/gen/nodev1"
 	"hutch/internal/sandbox"
 )
@@ -27,9 +25,6 @@ const (
 	dialTimeout = 30 * time.Second
 	// How long one address gets while there are others to try.
 	fallbackTimeout = 4 * time.Second
-	// A connection holds two sockets and two pipes, and all of them together may
-	// use half of the process's descriptors.
-	descriptorsPerConnection = 2 * 6
 )
 
 // exit is the host's side of outbound traffic: the operator's settings, and the
@@ -44,17 +39,11 @@ type exit struct {
 	roots        func() *x509.CertPool
 
 	maxPerGuest int
-	maxInAll    int64
 }
 
 func newExit(cfg Config) (*exit, error) {
 	e := &exit{noProxy: cfg.NoProxy, maxPerGuest: cmp.Or(cfg.MaxConnections, defaultMaxConnections)}
-	var files unix.Rlimit
-	err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files)
-	if err != nil {
-		return nil, err
-	}
-	e.maxInAll = int64(files.Cur / descriptorsPerConnection)
+	var err error
 	if e.maxPerGuest < 0 {
 		return nil, fmt.Errorf("a sandbox cannot be limited to %d connections", e.maxPerGuest)
 	}
@@ -142,8 +131,9 @@ func (e *exit) resolve(ctx context.Context, host string, port uint16) (target, e
 		return t, err
 	}
 	for _, addr := range addrs {
-		if blocked := e.guard.check(addr); blocked != nil {
-			err = blocked
+		if kind := e.guard.closedAs(addr); kind != "" {
+			// The sandbox's team reads this, and the address may be an internal one.
+			err = fmt.Errorf("the address of %s is %s, and %w", t.host, kind, ErrBlocked)
 		} else {
 			t.addrs = append(t.addrs, addr)
 		}

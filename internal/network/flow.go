@@ -29,11 +29,12 @@ func (l *Link) carry(conn *net.TCPConn) {
 	f := &flow{link: l, guest: conn, to: netip.AddrPortFrom(to.Addr().Unmap(), to.Port())}
 	f.ctx, f.cancel = context.WithCancel(l.life)
 	defer f.end()
-	if err := l.admit(f); err != nil {
+	forget, err := l.admit(f)
+	if err != nil {
 		l.refuse(describe(f.to, ""), err)
 		return
 	}
-	defer l.forget(f)
+	defer forget()
 	if name, err := f.serve(); err != nil && f.ctx.Err() == nil {
 		l.refuse(describe(f.to, name), err)
 	}

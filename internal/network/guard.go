@@ -54,22 +54,28 @@ func newGuard(cfg Config) (*guard, error) {
 }
 
 func (g *guard) check(addr netip.Addr) error {
-	var kind string
+	if kind := g.closedAs(addr); kind != "" {
+		return fmt.Errorf("%v is %s, and %w", addr, kind, ErrBlocked)
+	}
+	return nil
+}
+
+// closedAs says what kind of closed address this is, or gives "".
+func (g *guard) closedAs(addr netip.Addr) string {
 	switch {
 	case !addr.Is4():
-		kind = "not an IPv4 address"
+		return "not an IPv4 address"
 	case reservedRanges.contain(addr):
-		kind = "a loopback, link-local or reserved address"
+		return "a loopback, link-local or reserved address"
 	case privateRanges.contain(addr) && !g.opened.contain(addr):
-		kind = "a private address"
+		return "a private address"
 	case g.blocked.contain(addr):
-		kind = "blocked by the operator"
+		return "blocked by the operator"
 	case g.isHost(addr):
-		kind = "the host's own address"
+		return "the host's own address"
 	default:
-		return nil
+		return ""
 	}
-	return fmt.Errorf("%v is %s, and %w", addr, kind, ErrBlocked)
 }
 
 // isHost asks the kernel each time, because the host's addresses change.

@@ -133,28 +133,26 @@ func (l *Link) shutDown() {
 }
 
 // admit counts a flow against the limits, until forget.
-func (l *Link) admit(f *flow) error {
+func (l *Link) admit(f *flow) (forget func(), err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	n := l.network
-	switch {
+	switch limit := l.network.exit.maxPerGuest; {
 	case l.flows == nil:
-		return errReleased
-	case len(l.flows) >= n.exit.maxPerGuest:
-		return fmt.Errorf("the sandbox has reached its limit of %d connections", n.exit.maxPerGuest)
-	case n.connections.Load() >= n.exit.maxInAll:
-		return errors.New("the host has reached its limit of connections")
+		return nil, errReleased
+	case len(l.flows) >= limit:
+		return nil, fmt.Errorf("the sandbox has reached its limit of %d connections", limit)
 	}
-	n.connections.Add(1)
+	giveBack, err := l.borrow(flowDescriptors)
+	if err != nil {
+		return nil, err
+	}
 	l.flows[f] = struct{}{}
-	return nil
-}
-
-func (l *Link) forget(f *flow) {
-	l.network.connections.Add(-1)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	delete(l.flows, f)
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		delete(l.flows, f)
+		giveBack()
+	}, nil
 }
 
 // commit gives a flow its route, unless the policy has changed against it since.

@@ -120,14 +120,14 @@ func (n *Network) queryReader(conn *ipv4.PacketConn) func() error {
 		if l == nil {
 			return nil
 		}
-		if l.lookups.Add(1) > maxLookups {
-			l.lookups.Add(-1)
-			l.refuse("a lookup", fmt.Errorf("the sandbox has %d under way", maxLookups))
+		done, err := l.admitLookup()
+		if err != nil {
+			l.refuse("a lookup", err)
 			return nil
 		}
 		packet := bytes.Clone(buffer[:size])
 		go func() {
-			defer l.lookups.Add(-1)
+			defer done()
 			server, _ := netip.AddrFromSlice(info.Dst.To4())
 			if reply := l.answerPacket(server, packet); reply != nil {
 				_, _ = conn.WriteTo(reply, &ipv4.ControlMessage{Src: info.Dst}, from)

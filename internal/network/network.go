@@ -22,7 +22,8 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"sync"
-	"sync/atomic"
+
+	"hutch/internal/share"
 )
 
 const (
@@ -40,8 +41,8 @@ type Network struct {
 	exit       *exit
 	listeners  *listeners
 	background sync.WaitGroup
-	// Outbound connections of all guests.
-	connections atomic.Int64
+	// What all guests' connections and lookups may hold: half of the process's.
+	descriptors *share.Pool
 
 	mu        sync.RWMutex
 	closed    bool
@@ -65,7 +66,7 @@ func Open(dir string, cfg Config) (*Network, error) {
 		exit.close()
 		return nil, fmt.Errorf("setting up the sandboxes' network (the kernel needs veth, nf_tables and nft_tproxy): %w", err)
 	}
-	n := &Network{hub: hub, exit: exit, serial: rand.Uint32(), inUse: map[netip.Addr]*Link{}}
+	n := &Network{hub: hub, exit: exit, descriptors: share.NewPool(share.Files() / 2), serial: rand.Uint32(), inUse: map[netip.Addr]*Link{}}
 	if n.leftOver, err = hub.veths(); err == nil {
 		n.listeners, err = n.listen()
 	}

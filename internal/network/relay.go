@@ -78,7 +78,7 @@ func (f *flow) newTransport() *http.Transport {
 		transport.Proxy = http.ProxyURL(&url.URL{Scheme: "http", User: exit.proxy.User, Host: exit.proxy.Host})
 		dial = func() (net.Conn, error) { return exit.dialOperatorProxy(f.ctx) }
 	}
-	transport.DialContext = func(context.Context, string, string) (net.Conn, error) { return dial() }
+	transport.DialContext = func(context.Context, string, string) (net.Conn, error) { return f.link.dialCounted(dial) }
 	return transport
 }
 

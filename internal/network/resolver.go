@@ -11,7 +11,11 @@ import (
 	"github.com/miekg/dns"
 )
 
-var errNoSuchName = errors.New("no such name")
+var (
+	errNoSuchName = errors.New("no such name")
+	// The real error would tell the sandbox's user about the host's servers.
+	errNoAnswer = errors.New("the host could not look the name up")
+)
 
 // resolver looks names up as the host does, or at the operator's servers.
 type resolver struct {
@@ -48,8 +52,7 @@ func (r *resolver) addresses(ctx context.Context, name string) ([]netip.Addr, er
 	if failure, ok := errors.AsType[*net.DNSError](err); ok && failure.IsNotFound {
 		return nil, errNoSuchName
 	} else if err != nil {
-		// The error itself would tell the sandbox's user about the host's servers.
-		return nil, errors.New("the host could not look the name up")
+		return nil, errNoAnswer
 	}
 	for i := range addrs {
 		addrs[i] = addrs[i].Unmap()
@@ -58,7 +61,7 @@ func (r *resolver) addresses(ctx context.Context, name string) ([]netip.Addr, er
 }
 
 // ask puts any other question to the first server that answers.
-func (r *resolver) ask(ctx context.Context, query *dns.Msg) (reply *dns.Msg, err error) {
+func (r *resolver) ask(ctx context.Context, query *dns.Msg) ([]dns.RR, error) {
 	servers := r.servers
 	if len(servers) == 0 {
 		config, err := dns.ClientConfigFromFile("/etc/resolv.conf")
@@ -69,13 +72,16 @@ func (r *resolver) ask(ctx context.Context, query *dns.Msg) (reply *dns.Msg, err
 			servers = append(servers, net.JoinHostPort(server, config.Port))
 		}
 	}
-	err = errors.New("the host has no DNS server")
 	for _, server := range servers {
-		if reply, err = exchange(ctx, query, server); err == nil {
-			break
+		switch reply, err := exchange(ctx, query, server); {
+		case err != nil:
+		case reply.Rcode == dns.RcodeSuccess:
+			return reply.Answer, nil
+		case reply.Rcode == dns.RcodeNameError:
+			return nil, errNoSuchName
 		}
 	}
-	return reply, err
+	return nil, errNoAnswer
 }
 
 func exchange(ctx context.Context, query *dns.Msg, server string) (*dns.Msg, error) {

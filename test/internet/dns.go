@@ -18,6 +18,18 @@ func (i *Internet) SetName(name string, addresses ...string) {
 	i.names[name] = addresses
 }
 
+// AddRecords serves records that are written as in a zone file.
+func (i *Internet) AddRecords(t testing.TB, lines ...string) {
+	t.Helper()
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	for _, line := range lines {
+		record, err := dns.NewRR(line)
+		must(t, err)
+		i.records = append(i.records, record)
+	}
+}
+
 // WasAsked reports whether the DNS server has had a query for a name.
 func (i *Internet) WasAsked(name string) bool {
 	i.mu.Lock()
@@ -38,7 +50,7 @@ func (i *Internet) serveDNS(t testing.TB) {
 	}
 }
 
-// answer gives every name that exists the TXT record "hello".
+// answer gives every name with addresses the TXT record "hello".
 func (i *Internet) answer(w dns.ResponseWriter, query *dns.Msg) {
 	question := query.Question[0]
 	name := strings.TrimSuffix(question.Name, ".")
@@ -49,9 +61,18 @@ func (i *Internet) answer(w dns.ResponseWriter, query *dns.Msg) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	i.queries = append(i.queries, name)
+	exists := false
+	for _, record := range i.records {
+		if record.Header().Name == question.Name {
+			if exists = true; record.Header().Rrtype == question.Qtype {
+				reply.Answer = append(reply.Answer, record)
+			}
+		}
+	}
 	switch addresses := i.names[name]; {
-	case addresses == nil:
+	case addresses == nil && !exists:
 		reply.Rcode = dns.RcodeNameError
+	case addresses == nil:
 	case question.Qtype == dns.TypeTXT:
 		reply.Answer = append(reply.Answer, &dns.TXT{Hdr: header, Txt: []string{"hello"}})
 	case question.Qtype == dns.TypeA:

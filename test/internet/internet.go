@@ -15,6 +15,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/miekg/dns"
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
 
@@ -48,6 +49,7 @@ type Internet struct {
 	names   map[string][]string
 	visits  map[string]int
 	queries []string
+	records []dns.RR
 }
 
 // NewNamespace makes a network namespace with only loopback, and returns a path

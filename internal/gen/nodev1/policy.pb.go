@@ -44,7 +44,9 @@ type Policy struct {
 	// Set if a rule uses an identity token.
 	Identity *Identity `protobuf:"bytes,7,opt,name=identity,proto3" json:"identity,omitempty"`
 	// Carries every connection, if set.
-	Proxy         *SocksProxy `protobuf:"bytes,8,opt,name=proxy,proto3" json:"proxy,omitempty"`
+	Proxy *SocksProxy `protobuf:"bytes,8,opt,name=proxy,proto3" json:"proxy,omitempty"`
+	// Whose share of the node's connections the sandbox draws on.
+	Team          string `protobuf:"bytes,9,opt,name=team,proto3" json:"team,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -133,6 +135,13 @@ func (x *Policy) GetProxy() *SocksProxy {
 		return x.Proxy
 	}
 	return nil
+}
+
+func (x *Policy) GetTeam() string {
+	if x != nil {
+		return x.Team
+	}
+	return ""
 }
 
 // Headers to set on the HTTPS requests to a domain.
@@ -572,7 +581,7 @@ var File_policy_proto protoreflect.FileDescriptor
 
 const file_policy_proto_rawDesc = "" +
 	"\n" +
-	"\fpolicy.proto\x12\rhutch.node.v1\"\xbd\x03\n" +
+	"\fpolicy.proto\x12\rhutch.node.v1\"\xd1\x03\n" +
 	"\x06Policy\x12!\n" +
 	"\fallow_ranges\x18\x01 \x03(\tR\vallowRanges\x12\x1f\n" +
 	"\vdeny_ranges\x18\x02 \x03(\tR\n" +
@@ -583,7 +592,8 @@ const file_policy_proto_rawDesc = "" +
 	"\x05rules\x18\x05 \x03(\v2 .hutch.node.v1.Policy.RulesEntryR\x05rules\x126\n" +
 	"\tauthority\x18\x06 \x01(\v2\x18.hutch.node.v1.AuthorityR\tauthority\x123\n" +
 	"\bidentity\x18\a \x01(\v2\x17.hutch.node.v1.IdentityR\bidentity\x12/\n" +
-	"\x05proxy\x18\b \x01(\v2\x19.hutch.node.v1.SocksProxyR\x05proxy\x1aS\n" +
+	"\x05proxy\x18\b \x01(\v2\x19.hutch.node.v1.SocksProxyR\x05proxy\x12\x12\n" +
+	"\x04team\x18\t \x01(\tR\x04team\x1aS\n" +
 	"\n" +
 	"RulesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12/\n" +
