@@ -94,7 +94,7 @@ func (a *agent) serve(listener net.Listener) error {
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if r.Method == http.MethodConnect {
-				tunnel(w, r)
+				serveTunnel(w, r)
 				return
 			}
 			mux.ServeHTTP(w, r)

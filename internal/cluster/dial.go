@@ -18,6 +18,7 @@ import (
 	"connectrpc.com/connect"
 
 	"hutch/internal/gen/nodev1"
+	"hutch/internal/tunnel"
 )
 
 // A byte stream begins as GET /dial?sandbox=&run=&port=, which a node answers with
@@ -137,14 +138,14 @@ func (s *Server) serveDial(w http.ResponseWriter, r *http.Request, node Node) {
 
 	var outbound sync.WaitGroup
 	outbound.Go(func() {
-		if !relay(caller, guest) {
+		if tunnel.Copy(caller, guest) != nil {
 			cut()
 			return
 		}
 		_ = socket.SetLinger(-1)
 		endWriting(caller)
 	})
-	if relay(guest, caller) {
+	if tunnel.Copy(guest, caller) == nil {
 		if half, ok := guest.(interface{ CloseWrite() error }); ok {
 			_ = half.CloseWrite()
 		}
@@ -160,15 +161,4 @@ func endWriting(caller *tls.Conn) {
 	if caller.CloseWrite() != nil {
 		_ = caller.NetConn().(*net.TCPConn).CloseWrite()
 	}
-}
-
-var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
-
-// relay copies, and reports whether it got to the end.
-func relay(to io.Writer, from io.Reader) (whole bool) {
-	buffer := buffers.Get().(*[64 << 10]byte)
-	defer buffers.Put(buffer)
-	// The wrappers hide the methods by which a TCP connection would bring its own buffer.
-	_, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, buffer[:])
-	return err == nil
 }

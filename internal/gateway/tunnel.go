@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"errors"
-	"io"
 	"net/http"
 	"strconv"
 	"strings"
@@ -34,11 +33,10 @@ func serveTunnel(w http.ResponseWriter, r *http.Request) error {
 	w.Header().Set("Connection", "Upgrade")
 	w.Header().Set("Upgrade", tunnel.Protocol)
 	w.WriteHeader(http.StatusSwitchingProtocols)
-	caller, ahead, err := http.NewResponseController(w).Hijack()
+	caller, err := tunnel.Hijack(w)
 	if err != nil {
 		panic(http.ErrAbortHandler)
 	}
-	early := io.LimitReader(ahead, int64(ahead.Reader.Buffered()))
-	tunnel.Join(r.Context(), tunnel.Buffered(caller, io.MultiReader(early, caller)), guest)
+	tunnel.Join(r.Context(), caller, guest)
 	return nil
 }

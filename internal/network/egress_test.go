@@ -19,6 +19,7 @@ import (
 
 	"hutch/internal/gen/nodev1"
 	"hutch/internal/share"
+	"hutch/internal/tunnel"
 	"hutch/test/harness"
 	"hutch/test/internet"
 )
@@ -224,7 +225,7 @@ func TestCutDownloadDoesNotLookWhole(t *testing.T) {
 	internet.Serve(world.Listen(t, ":8"), func(conn net.Conn) {
 		_, _ = conn.Read(make([]byte, 1))
 		_, _ = io.WriteString(conn, "half")
-		reset(conn)
+		tunnel.Reset(conn)
 	})
 	conn := must(g.dial("tcp4", internet.Web+":8"))
 	must(conn.Write([]byte("?")))

@@ -7,6 +7,8 @@ import (
 	"net"
 	"net/netip"
 	"time"
+
+	"hutch/internal/tunnel"
 )
 
 // How long a server that stopped reading has to finish its answer.
@@ -81,7 +83,7 @@ func (f *flow) serve() (name string, err error) {
 	if err != nil {
 		return name, unreachable(err)
 	}
-	f.tunnel(upstream, head)
+	f.splice(upstream, head)
 	return name, nil
 }
 
@@ -93,10 +95,11 @@ func unreachable(err error) error {
 	return fmt.Errorf("it could not be reached: %w", err)
 }
 
-// tunnel copies both ways, in the kernel where both sides are plain TCP.
-func (f *flow) tunnel(upstream net.Conn, head []byte) {
+// splice copies both ways, in the kernel where both sides are plain TCP. Unlike
+// tunnel.Join, it lets a server that has stopped reading finish its answer.
+func (f *flow) splice(upstream net.Conn, head []byte) {
 	defer upstream.Close()
-	defer context.AfterFunc(f.ctx, func() { reset(upstream) })()
+	defer context.AfterFunc(f.ctx, func() { tunnel.Reset(upstream) })()
 
 	sent := make(chan error, 1)
 	go func() {
@@ -109,7 +112,7 @@ func (f *flow) tunnel(upstream net.Conn, head []byte) {
 	if pump(f.guest, upstream, nil) == nil && <-sent == nil {
 		f.finishWell()
 	} else {
-		reset(upstream)
+		tunnel.Reset(upstream)
 	}
 }
 
@@ -125,18 +128,4 @@ func pump(to, from net.Conn, head []byte) error {
 	// This fails only if the peer has gone, which the other direction reports.
 	_ = to.(interface{ CloseWrite() error }).CloseWrite()
 	return nil
-}
-
-func reset(conn net.Conn) {
-	for {
-		wrapper, ok := conn.(interface{ NetConn() net.Conn })
-		if !ok {
-			break
-		}
-		conn = wrapper.NetConn()
-	}
-	if tcp, ok := conn.(*net.TCPConn); ok {
-		_ = tcp.SetLinger(0)
-	}
-	_ = conn.Close()
 }

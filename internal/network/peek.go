@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"hutch/internal/sandbox"
+	"hutch/internal/tunnel"
 )
 
 const (
@@ -28,7 +29,7 @@ func peekName(conn net.Conn, port uint16) (name string, head []byte, isHTTP bool
 	var taken bytes.Buffer
 	reader := io.TeeReader(io.LimitReader(conn, maxHead), &taken)
 	if port == httpsPort {
-		_ = tls.Server(mute{replay{conn, reader}}, &tls.Config{
+		_ = tls.Server(mute{tunnel.Buffered(conn, reader)}, &tls.Config{
 			GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 				name = sandbox.Hostname(hello.ServerName)
 				return nil, errors.ErrUnsupported
@@ -43,14 +44,6 @@ func peekName(conn net.Conn, port uint16) (name string, head []byte, isHTTP bool
 func hostOf(request *http.Request) string {
 	return sandbox.Hostname((&url.URL{Host: request.Host}).Hostname())
 }
-
-// replay is a connection that is read through another reader.
-type replay struct {
-	net.Conn
-	reader io.Reader
-}
-
-func (c replay) Read(p []byte) (int, error) { return c.reader.Read(p) }
 
 // mute drops what is written to it.
 type mute struct{ net.Conn }

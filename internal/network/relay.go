@@ -15,6 +15,8 @@ import (
 	"net/url"
 	"sync/atomic"
 	"time"
+
+	"hutch/internal/tunnel"
 )
 
 const (
@@ -30,7 +32,7 @@ var discardLog = log.New(io.Discard, "", 0)
 // flow was allowed by, or a server shared by many sites could be made to hand the
 // request, with its secrets, to another.
 func (f *flow) relayHTTP(p *policy, head []byte) error {
-	var conn net.Conn = &relayedConn{replay{f.guest, io.MultiReader(bytes.NewReader(head), f.guest)}, f}
+	var conn net.Conn = &relayedConn{tunnel.Buffered(f.guest, io.MultiReader(bytes.NewReader(head), f.guest)), f}
 	scheme := "http"
 	if f.route.intercept {
 		scheme = "https"
@@ -144,7 +146,7 @@ func (f *flow) relay(w http.ResponseWriter, r *http.Request, scheme string, tran
 
 // relayedConn ends its flow when the HTTP server is done with it.
 type relayedConn struct {
-	replay
+	net.Conn
 	flow *flow
 }
 

@@ -1,11 +1,12 @@
-// Package tunnel carries a TCP connection over another. Both ends of the native
-// API's tunnel use it; who may connect to what is left to them.
+// Package tunnel carries a TCP connection over another, so that its end and its
+// failure both get across. Who may connect to what is left to the callers.
 package tunnel
 
 import (
 	"context"
 	"io"
 	"net"
+	"net/http"
 	"sync"
 )
 
@@ -40,9 +41,19 @@ func Join(ctx context.Context, a, b net.Conn) {
 	_ = b.Close()
 }
 
+var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+
+// Copy is io.Copy in few, large system calls, which are dear in a guest.
+func Copy(to io.Writer, from io.Reader) error {
+	buffer := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buffer)
+	// The wrappers hide the methods by which a TCP connection would bring its own buffer.
+	_, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, buffer[:])
+	return err
+}
+
 func pass(to, from net.Conn) error {
-	// The wrappers keep io.CopyBuffer to this buffer.
-	if _, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, bufferSize)); err != nil {
+	if err := Copy(to, from); err != nil {
 		return err
 	}
 	if half, ok := beneath[interface{ CloseWrite() error }](to); ok {
@@ -70,6 +81,15 @@ func beneath[T any](conn net.Conn) (T, bool) {
 		return beneath[T](layer.NetConn())
 	}
 	return found, ok
+}
+
+// Hijack takes over a request's connection, with what the server has read ahead in it.
+func Hijack(w http.ResponseWriter) (net.Conn, error) {
+	conn, ahead, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return nil, err
+	}
+	return Buffered(conn, io.MultiReader(io.LimitReader(ahead, int64(ahead.Reader.Buffered())), conn)), nil
 }
 
 // Buffered is a connection that is read through r, which has read ahead in it.
