@@ -3,6 +3,7 @@ package test
 import (
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"testing"
 
 	"hutch/test/harness"
+	"hutch/test/internet"
 )
 
 // manualExample is the block of a page that holds the text in mark. It runs as it
@@ -17,50 +19,18 @@ import (
 type manualExample struct {
 	page, language, mark string
 	before, after, want  string
+	// standIns are pairs of a text of the block, which needs the internet or a path
+	// of the host, and what replaces it.
+	standIns []string
+	// ownServer is for a block that would disturb other tests. One that runs
+	// `hutch serve` has that server anyway.
+	ownServer bool
 }
 
-const withSandbox = "const sandbox = await Sandbox.create()\n"
-
-var manualExamples = []manualExample{
-	{page: "README.md", language: "js", mark: "hello.py",
-		after: `console.log((await sandbox.getInfo()).state)`, want: `^hello\n\npaused\n$`},
-	{page: "docs/commands.md", language: "js", mark: "ls -l",
-		before: withSandbox + `await sh(sandbox, 'sudo mkdir -p /root/src/lib')
-			await sandbox.files.write('package.json', '{"scripts": {"dev": "echo serving"}}')`,
-		after: `await server.wait(); assert(await shell.kill()); console.log(stdout)`, want: `(?s)serving.* lib\n`},
-	{page: "docs/files.md", language: "js", mark: "watchDir", before: withSandbox,
-		after: `await watch.stop(); assert(bytes.length > 0); console.log(await sh(sandbox, 'cat src/main.py a b'))`,
-		want:  `print\(1\)12`},
-	{page: "docs/lifecycle.md", language: "js", mark: "http.server",
-		after: `console.log(await eventually(() => sh(again, 'curl -sfI localhost:8000')))`, want: `200 OK`},
-	{page: "docs/ports.md", language: "js", mark: "getHost",
-		before: withSandbox + `await sh(sandbox, 'mkdir -p node_modules/.bin && ln -s /bin/true node_modules/.bin/vite')`,
-		want:   `^http://5173-\w+\.localhost:\d+\n$`},
-	{page: "docs/networking.md", language: "js", mark: "updateNetwork",
-		after: `console.log((await sandbox.getInfo()).allowInternetAccess)`, want: `^false\n$`},
-	{page: "docs/networking.md", language: "js", mark: "JWT-SVID",
-		after: `const id = (await import('node:fs')).readFileSync('sandboxes', 'utf8').trim()
-			console.log(JSON.stringify((await Sandbox.getInfo(id)).network.rules))`,
-		want: `Bearer \$\{e2b\.identity\.tokens\.cloud\}`},
-	{page: "docs/volumes.md", language: "js", mark: "Volume.create",
-		after: `console.log((await Volume.list()).some(({ name }) => name === 'results'))`, want: `^false\n$`},
-	{page: "docs/interpreter.md", language: "python", mark: "run_code",
-		// Making the template may outlast the example's own request.
-		before: "from e2b_code_interpreter import Sandbox\nSandbox.create(request_timeout=600).kill()",
-		want:   `^\[\(0(\.0)?, 1(\.0)?\), .*\] \d{4,}\n$`},
-	{page: "docs/cli.md", language: "sh", mark: "hutch cp",
-		before: `mkdir project; printf 'test:\n\t@echo passed\n' >project/Makefile`, want: `(?s)^42\npassed\n`},
-	{page: "docs/install.md", language: "sh", mark: "uname", want: `^Linux `},
-	{page: "docs/migrating.md", language: "sh", mark: "e2b sandbox list", after: `echo "$E2B_API_KEY"`, want: `e2b_[0-9a-f]+\n$`},
-	{page: "docs/native-api.md", language: "sh", mark: "grpcurl", want: `cm9vdAo=`},
-	{page: "docs/native-api.md", language: "sh", mark: "data.csv",
-		before: `echo a,b >data.csv`, want: `(?s)/home/user/data\.csv.*a,b\n.*"size"`},
-}
-
-// examplesNeedingInternet are marks of the blocks that cannot run in the harness.
-var examplesNeedingInternet = []string{".pipInstall(", "curl https://api.example.com", "proxy.example.com"}
-
-var fencedBlock = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```$")
+var (
+	fencedBlock = regexp.MustCompile("(?ms)^ *```(\\w*)\n(.*?)^ *```$")
+	serveLine   = regexp.MustCompile(`(?m)^hutch serve (.*\\\n)*.*\n`)
+)
 
 func TestManualExamples(t *testing.T) {
 	t.Parallel()
@@ -75,7 +45,8 @@ func TestManualExamples(t *testing.T) {
 }
 
 func (e manualExample) run(t *testing.T) string {
-	s, dir := harness.Shared(t), t.TempDir()
+	dir := t.TempDir()
+	s, script := e.server(t, dir, strings.Join([]string{e.before, e.block(t), e.after, ""}, "\n"))
 	for _, name := range []string{"node_modules", "spec"} {
 		noError(t, os.Symlink(harness.Path(name), filepath.Join(dir, name)))
 	}
@@ -85,7 +56,6 @@ func (e manualExample) run(t *testing.T) string {
 			s.API(t, http.MethodDelete, "/sandboxes/"+id, nil)
 		}
 	})
-	script := strings.Join([]string{e.before, e.block(t), e.after, ""}, "\n")
 	var command []string
 	switch e.language {
 	case "js":
@@ -104,29 +74,79 @@ func (e manualExample) run(t *testing.T) string {
 	return s.Output(t, "env", append([]string{"-C", dir}, command...)...)
 }
 
+// server gives the server for a script. If the script starts one itself, the harness
+// does that for it, with the same settings, and the rest of the script is left to run.
+func (e manualExample) server(t *testing.T, dir, script string) (_ *harness.Server, rest string) {
+	at := serveLine.FindStringIndex(script)
+	if at == nil && !e.ownServer {
+		return harness.Shared(t), script
+	}
+	options := harness.Options{Args: []string{"--pool-size=0"}, Netns: internet.NewNamespace(t)}
+	if at == nil {
+		return harness.Start(t, options), script
+	}
+	note := exec.Command("bash", "-euc", `hutch() { printf '%s\n' "${@:2}"; env | grep ^HUTCH_; }`+"\n"+script[:at[1]])
+	note.Dir = dir
+	settings, err := note.Output()
+	noError(t, err)
+	for setting := range strings.FieldsSeq(string(settings)) {
+		switch {
+		case strings.HasPrefix(setting, "HUTCH_"):
+			options.Env = append(options.Env, setting)
+		case options.Args[len(options.Args)-1] == "--listen":
+			options.Listen = setting
+			fallthrough
+		default:
+			options.Args = append(options.Args, setting)
+		}
+	}
+	return harness.Start(t, options), script[at[1]:]
+}
+
 func (e manualExample) block(t *testing.T) string {
 	for _, block := range fencedBlock.FindAllStringSubmatch(manualPage(t, e.page), -1) {
 		if block[1] == e.language && strings.Contains(block[2], e.mark) {
-			return block[2]
+			return strings.NewReplacer(e.standIns...).Replace(block[2])
 		}
 	}
 	t.Fatalf("%s has no %s block with %q", e.page, e.language, e.mark)
 	return ""
 }
 
-func TestManualHasNoUntestedProgram(t *testing.T) {
+func TestManualGrowsAVolume(t *testing.T) {
+	t.Parallel()
+	s := harness.Start(t, harness.Options{Args: []string{"--pool-size=0"}})
+	id := s.Output(t, "sh", "-ec", `hutch volumes create data >&2; hutch run -v data:/data sh -c 'echo kept >/data/file'; hutch volumes | awk 'NR > 1 { printf $2 }'`)
+	s.Stop(t)
+	grow := manualExample{page: "docs/volumes.md", language: "sh", mark: "resize2fs", standIns: []string{"ID", id}}
+	s.Output(t, "env", "-C", filepath.Join(s.DataDir, "node", "volumes"), "sh", "-c", grow.block(t))
+	s.Start(t)
+	if got := s.Output(t, "hutch", "run", "-v", "data:/data", "sh", "-c", "cat /data/file; df -BG /data"); !regexp.MustCompile(`(?s)^kept\n.* (49|50)G `).MatchString(got) {
+		t.Errorf("the grown volume gives %s", got)
+	}
+}
+
+func TestManualAccountsForEveryBlock(t *testing.T) {
+	marks := map[string][]string{}
+	for _, example := range manualExamples {
+		marks[example.page] = append(marks[example.page], example.mark)
+	}
+	for _, left := range blocksLeftOut {
+		marks[left.page] = append(marks[left.page], left.mark)
+	}
 	for _, page := range manualPages(t) {
-		marks := slices.Clone(examplesNeedingInternet)
-		for _, example := range manualExamples {
-			if example.page == page {
-				marks = append(marks, example.mark)
+		for _, block := range fencedBlock.FindAllStringSubmatch(manualPage(t, page), -1) {
+			// A mark stands for one block, so that a new one cannot hide behind it.
+			if i := slices.IndexFunc(marks[page], func(mark string) bool { return strings.Contains(block[2], mark) }); i >= 0 {
+				marks[page] = slices.Delete(marks[page], i, i+1)
+			} else if block[1] != "json" {
+				t.Errorf("manualExamples must run this block of %s, or blocksLeftOut say why not:\n%s", page, block[2])
 			}
 		}
-		for _, block := range fencedBlock.FindAllStringSubmatch(manualPage(t, page), -1) {
-			known := slices.ContainsFunc(marks, func(mark string) bool { return strings.Contains(block[2], mark) })
-			if !known && (block[1] == "js" || block[1] == "python") {
-				t.Errorf("manualExamples lacks this block of %s:\n%s", page, block[2])
-			}
+	}
+	for page, unused := range marks {
+		if len(unused) > 0 {
+			t.Errorf("%s has no block for %q", page, unused)
 		}
 	}
 }
