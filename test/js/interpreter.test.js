@@ -114,6 +114,19 @@ test('TypeScript has types, imports, top-level await and state', async () => {
   assert.equal((await shared.runCode('const x: = 1', options)).error.name, 'SyntaxError')
 })
 
+test('TypeScript outlasts an interrupt, a fork and the death of esbuild', async (t) => {
+  const sandbox = await createSandbox(t, { sdk: Sandbox })
+  const next = async (from) => (await from.runCode('++(count as number)', { language: 'ts' })).text
+  await sandbox.runCode('let count: number = 0', { language: 'ts' })
+  await assert.rejects(sandbox.runCode('await new Promise<void>(() => {})', { language: 'ts', timeoutMs: 500 }), /timed out/)
+  assert.equal(await next(sandbox), '1')
+  const [copy] = await sandbox.fork({ timeoutMs: 600_000 })
+  t.after(() => copy.kill())
+  assert.equal(await next(copy), '2')
+  assert.doesNotMatch(await sh(sandbox, 'pgrep -a esbuild && sudo kill $(pgrep esbuild)'), /--ping/)
+  await eventually(async () => assert.equal(await next(sandbox), '2'))
+})
+
 test('JavaScript finds global packages, and shows rich results', async () => {
   await shared.files.write('/usr/local/lib/node_modules/bold/index.js', 'module.exports = (text) => `<b>${text}</b>`')
   const code = 'import bold from "bold"\n;({ [Symbol.for("Jupyter.display")]: () => ({ "text/html": bold(require("bold")("x")) }) })'

@@ -22,7 +22,7 @@ const { followCertificates } = require("./trust.cjs");
  */
 
 const MESSAGES_FD = 4;
-const isTypeScript = process.argv[2] === "typescript";
+const types = process.argv[2] === "typescript" ? require("./types.cjs") : undefined;
 const session = new Session();
 // The id of the running cell, or 0, where the listener's thread can see it.
 const runningID = new Int32Array(new SharedArrayBuffer(4));
@@ -75,7 +75,7 @@ async function dereference({ objectId, value, unserializableValue }) {
 /** @type {(code: string) => Promise<unknown>} */
 async function evaluate(code) {
   const request = {
-    expression: `${toScript(code, isTypeScript)}\n//# sourceURL=cell-${count}`,
+    expression: `${toScript(code)}\n//# sourceURL=cell-${count}`,
     replMode: true,
     awaitPromise: true,
     objectGroup: "cell",
@@ -125,6 +125,8 @@ async function run({ id, code = "", env = {}, change, silent }) {
     }
     setEnv(env);
     if (!silent) publish(id, "execute_input", { execution_count: ++count });
+    if (types && code !== "") code = await types.stripTypes(code);
+    if (Atomics.load(runningID, 0) !== Number(id)) return; // interrupted meanwhile
     const value = await evaluate(code);
     if (value === undefined) finish(id);
     else finish(id, "execute_result", { data: await mimeBundle(value) });

@@ -1,7 +1,6 @@
-// Lets a cell, which V8 runs as a script, be written as a module or in TypeScript.
+// Lets a cell, which V8 runs as a script, be written as a module.
 "use strict";
 
-const { spawnSync } = require("node:child_process");
 const { createRequire } = require("node:module");
 const path = require("node:path");
 const { pathToFileURL } = require("node:url");
@@ -32,16 +31,6 @@ function installLoaders() {
   });
 }
 
-/** @type {(code: string) => string} */
-function stripTypes(code) {
-  // An import that this cell does not use may be meant for the next.
-  const keepImports = '--tsconfig-raw={"compilerOptions":{"verbatimModuleSyntax":true}}';
-  const args = ["--loader=ts", "--target=node20", "--log-level=error", "--sourcefile=cell.ts", keepImports];
-  const { status, stdout, stderr, error } = spawnSync("esbuild", args, { input: code, encoding: "utf8", maxBuffer: Infinity });
-  if (status !== 0) throw error ?? new SyntaxError(stderr.replace(/^. \[ERROR\] /, "").trim());
-  return stdout;
-}
-
 /** @type {(node: any) => string} */
 function importStatement({ source, specifiers }) {
   const loaded = `await __import(${source.raw}${source.value.endsWith(".json") ? ', { with: { type: "json" } }' : ""})`;
@@ -69,9 +58,8 @@ function* edits(node) {
   for (const child of Object.values(node)) if (child && typeof child === "object") yield* edits(child);
 }
 
-/** @type {(code: string, isTypeScript: boolean) => string} */
-function toScript(code, isTypeScript) {
-  if (isTypeScript && code !== "") code = stripTypes(code);
+/** @type {(code: string) => string} */
+function toScript(code) {
   if (!/\b(import|export)\b/.test(code)) return code;
   const { parse } = require(ACORN);
   let tree;
