@@ -33,6 +33,18 @@ func (l *listing) where(condition string, args ...any) {
 	l.conditions = append(l.conditions, condition)
 }
 
+// whereAny adds a condition whose one ? stands for a list, unless that is empty.
+func whereAny[Text ~string](l *listing, condition string, values []Text) {
+	if len(values) == 0 {
+		return
+	}
+	args := make([]any, len(values))
+	for i, value := range values {
+		args[i] = string(value)
+	}
+	l.where(strings.Replace(condition, "?", "?"+strings.Repeat(", ?", len(args)-1), 1), args...)
+}
+
 // listPage returns one page, and the token of the next if there is one.
 func listPage[T any](
 	ctx context.Context, q reader, l *listing, page sandbox.Page,

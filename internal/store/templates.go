@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"time"
 
 	"hutch/internal/sandbox"
 )
@@ -20,15 +21,6 @@ func templateFields(t *sandbox.Template) []any {
 func scanTemplate(row scanner) (*sandbox.Template, error) {
 	var t sandbox.Template
 	return &t, row.Scan(templateFields(&t)...)
-}
-
-// The columns of builds b.
-const buildColumns = `b.id, b.template_id, b.status, b.image, b.state_id, b.sandbox_id, b.spec, b.created_at`
-
-func scanBuild(row scanner) (*sandbox.Build, error) {
-	var b sandbox.Build
-	return &b, row.Scan(&b.ID, &b.TemplateID, &b.Status, &b.Source.Image, textAt(&b.Source.State),
-		&b.SandboxID, jsonAt(&b.BuildSpec), timeAt(&b.CreatedAt))
 }
 
 // EnsureTemplate returns the team's template of that name, made if need be. An
@@ -85,6 +77,30 @@ func (s *Store) Resolve(ctx context.Context, team string, ref sandbox.Ref) (*san
 	return t, b, explain(err, sandbox.ErrNotFound, "template %q was not found: no finished build has the tag %q", ref, ref.TagOrDefault())
 }
 
+// TemplateSummaries lists a team's templates, newest first. One whose builds are
+// all snapshots is left out.
+func (s *Store) TemplateSummaries(ctx context.Context, team string, page sandbox.Page) ([]*sandbox.TemplateSummary, string, error) {
+	l := &listing{
+		selection: `SELECT ` + templateColumns + `, b.id, b.status, b.spec,
+			(SELECT count(*) FROM builds WHERE template_id = t.id), (SELECT max(created_at) FROM builds WHERE template_id = t.id)` +
+			fromTemplates + `JOIN builds b ON b.id = COALESCE(
+				(SELECT build_id FROM tags WHERE template_id = t.id AND tag = '` + sandbox.DefaultTag + `'),
+				(SELECT id FROM builds WHERE template_id = t.id ORDER BY created_at DESC LIMIT 1))`,
+		time: "t.created_at", key: "t.id",
+	}
+	l.where(`t.team_id = ? AND EXISTS (SELECT 1 FROM builds WHERE template_id = t.id AND sandbox_id = '')`, team)
+	return listPage(ctx, s, l, page, func(row scanner) (*sandbox.TemplateSummary, error) {
+		var t sandbox.TemplateSummary
+		return &t, row.Scan(append(templateFields(&t.Template),
+			&t.Build.ID, &t.Build.Status, jsonAt(&t.Build.BuildSpec), &t.BuildCount, timeAt(&t.UpdatedAt))...)
+	}, func(t *sandbox.TemplateSummary) (time.Time, string) { return t.CreatedAt, t.ID })
+}
+
+// SetPublic says whether other teams may use a template.
+func (s *Store) SetPublic(ctx context.Context, template string, public bool) error {
+	return found(s.exec(ctx, `UPDATE templates SET public = $2 WHERE id = $1`, template, public))
+}
+
 // DeleteTemplate removes a team's own template with all its builds, unless a
 // sandbox uses it.
 func (s *Store) DeleteTemplate(ctx context.Context, team string, ref sandbox.Ref) error {
@@ -100,58 +116,4 @@ func (s *Store) DeleteTemplate(ctx context.Context, team string, ref sandbox.Ref
 		return sandbox.Errorf(sandbox.ErrInvalid, "template %q cannot be deleted while running or paused sandboxes use it", ref)
 	}
 	return noTemplate(err, ref)
-}
-
-// Build finds a build by its id.
-func (s *Store) Build(ctx context.Context, id string) (*sandbox.Build, error) {
-	b, err := scanBuild(s.row(ctx, `SELECT `+buildColumns+` FROM builds b WHERE b.id = $1`, id))
-	return b, explain(err, sandbox.ErrNotFound, "build %q was not found", id)
-}
-
-// InsertBuild records a build and sets its time. If it is ready, its tags move to it.
-func (s *Store) InsertBuild(ctx context.Context, b *sandbox.Build) error {
-	return s.write(ctx, func(tx queries) error { return tx.insertBuild(ctx, b) })
-}
-
-func (q queries) insertBuild(ctx context.Context, b *sandbox.Build) error {
-	b.CreatedAt = Now()
-	_, err := q.exec(ctx, `INSERT INTO builds (id, template_id, status, image, state_id, sandbox_id, spec, created_at)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`,
-		b.ID, b.TemplateID, b.Status, b.Source.Image, orNull(b.Source.State), b.SandboxID, asJSON{b.BuildSpec}, micros(b.CreatedAt))
-	if err != nil || b.Status != sandbox.BuildReady {
-		return err
-	}
-	return q.moveTags(ctx, b, b.Tags)
-}
-
-// UpdateBuild replaces a build if its status is still from, and otherwise gives
-// sandbox.ErrConflict. If the build is now ready, its tags move to it.
-func (s *Store) UpdateBuild(ctx context.Context, b *sandbox.Build, from sandbox.BuildStatus) error {
-	return s.write(ctx, func(tx queries) error {
-		changed, err := tx.exec(ctx, `UPDATE builds SET status = $3, image = $4, state_id = $5, spec = $6 WHERE id = $1 AND status = $2`,
-			b.ID, from, b.Status, b.Source.Image, orNull(b.Source.State), asJSON{b.BuildSpec})
-		if err == nil && changed == 0 {
-			return sandbox.Errorf(sandbox.ErrConflict, "build %q is no longer %s", b.ID, from)
-		}
-		if err != nil || b.Status != sandbox.BuildReady {
-			return err
-		}
-		return tx.moveTags(ctx, b, b.Tags)
-	})
-}
-
-// moveTags points the tags, or the default tag if there are none, at a build.
-func (q queries) moveTags(ctx context.Context, b *sandbox.Build, tags []string) error {
-	if len(tags) == 0 {
-		tags = []string{sandbox.DefaultTag}
-	}
-	for _, tag := range tags {
-		_, err := q.exec(ctx, `INSERT INTO tags (template_id, tag, build_id, created_at) VALUES ($1, $2, $3, $4)
-			ON CONFLICT (template_id, tag) DO UPDATE SET build_id = excluded.build_id, created_at = excluded.created_at`,
-			b.TemplateID, tag, b.ID, micros(Now()))
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"slices"
+	"sync"
 	"testing"
 
 	"hutch/internal/sandbox"
@@ -37,6 +38,25 @@ func TestDeleteTagSparesOtherTagsAndTheLast(t *testing.T) {
 			if left := images(sandbox.BuildFilter{}); deleted != step.deleted || !slices.Equal(left, step.left) {
 				t.Errorf("deleting %s gives %t and leaves %q", step.tag, deleted, left)
 			}
+		}
+	})
+}
+
+func TestTagsDeletedAtOnceLeaveTheLast(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *Store) {
+		ctx, team := t.Context(), addTeam(t, s, "tagged").ID
+		for range 10 {
+			template, err := s.EnsureTemplate(ctx, team, "")
+			must(t, err)
+			builds := []*sandbox.Build{addImageBuild(t, s, template.ID, "a", "a"), addImageBuild(t, s, template.ID, "b", "b")}
+			var deletes sync.WaitGroup
+			for _, b := range builds {
+				deletes.Go(func() { _, _ = s.DeleteTag(ctx, b, b.Tags[0]) })
+			}
+			deletes.Wait()
+			tags, err := s.Tags(ctx, template.ID)
+			must(t, err)
+			wantEqual(t, len(tags), 1)
 		}
 	})
 }
