@@ -125,8 +125,18 @@ func (b *Bucket) request(ctx context.Context, name string, do func(context.Conte
 
 func (b *Bucket) put(ctx context.Context, name string, content io.Reader, size int64) error {
 	return b.request(ctx, name, func(ctx context.Context, w *watchdog) error {
-		_, err := b.client.Client.PutObject(ctx, b.name, b.prefix+name, content, size, minio.PutObjectOptions{Progress: w, NumThreads: transfers / 2})
-		return err
+		ended := make(chan error, 1)
+		go func() {
+			_, err := b.client.Client.PutObject(ctx, b.name, b.prefix+name, content, size, minio.PutObjectOptions{Progress: w, NumThreads: transfers / 2})
+			ended <- err
+		}()
+		// The client spends up to a minute on aborting a multipart upload, while a guest may stand frozen.
+		select {
+		case err := <-ended:
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	})
 }
 

@@ -71,3 +71,23 @@ func TestDownloadOutlastsABrokenConnection(t *testing.T) {
 		t.Errorf("when every connection breaks: %v", err)
 	}
 }
+
+func TestStalledUploadEndsWithoutWaitingForItsAbort(t *testing.T) {
+	const clientsWaitForAbort = time.Minute
+	bucket := mockBucket(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			_, _ = w.Write([]byte(`<InitiateMultipartUploadResult><UploadId>1</UploadId></InitiateMultipartUploadResult>`))
+			return
+		}
+		<-t.Context().Done()
+	})
+	bucket.patience = 300 * time.Millisecond
+	path := filepath.Join(t.TempDir(), "large")
+	if err := errors.Join(os.WriteFile(path, nil, 0o600), os.Truncate(path, 17<<20)); err != nil {
+		t.Fatal(err)
+	}
+	began := time.Now()
+	if err := bucket.Upload(t.Context(), "a", path); !errors.Is(err, ErrBucket) || time.Since(began) >= clientsWaitForAbort {
+		t.Errorf("after %s: %v", time.Since(began), err)
+	}
+}
