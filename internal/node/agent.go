@@ -22,6 +22,8 @@ const (
 	// long because a busy host can starve an honest one.
 	agentPatience = time.Minute
 	maxAgentReply = 64 << 10
+	// rehearsalPatience is short, since a rehearsal only saves time.
+	rehearsalPatience = 2 * time.Second
 )
 
 // agentClient is the node's own connection to a guest's agent.
@@ -66,7 +68,9 @@ func (n *Node) rehearseIfQuiet(g *guest) {
 		return
 	}
 	nothing := &hutchv1.ProcessConfig{Program: order.ProgramsMount + "/hutch-agent", Args: []string{"rehearse"}, User: "root"}
-	if events, err := g.agent.processes.Start(n.alive, &hutchv1.StartRequest{Config: nothing}); err == nil {
+	ctx, cancel := context.WithTimeout(n.alive, rehearsalPatience)
+	defer cancel()
+	if events, err := g.agent.processes.Start(ctx, &hutchv1.StartRequest{Config: nothing}); err == nil {
 		for events.Receive() {
 		}
 		_ = events.Close() // A guest that failed at this fails its claim too.
@@ -93,11 +97,14 @@ func (g *guest) awaitAgent(ctx context.Context) error {
 			return nil
 		case g.exited():
 			return fmt.Errorf("the guest ended as it started: %s", g.Cause())
-		case !errors.Is(err, syscall.ECONNREFUSED):
+		case ctx.Err() != nil || !errors.Is(err, syscall.ECONNREFUSED):
 			// Not wrapped: the agent must not choose the code of the node's error.
 			return errors.New("the guest's agent does not answer: " + err.Error())
 		}
-		time.Sleep(wait)
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+		}
 	}
 }
 

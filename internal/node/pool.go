@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"hutch/internal/blob"
@@ -19,6 +20,8 @@ const (
 	refillDelay = 60 * time.Millisecond
 	// refillRetry is the wait after a refill failed, and between checks of demand.
 	refillRetry = 5 * time.Second
+	// refillPatience is how long one pool's refill holds up those of the others.
+	refillPatience = 3 * time.Second
 )
 
 // pool is the restored, unclaimed guests of one source.
@@ -26,8 +29,9 @@ type pool struct {
 	source *nodev1.Source
 	ready  []*guest
 	// warmed pools are kept full. Others hold a guest for each recent start.
-	warmed bool
-	starts []time.Time
+	warmed  bool
+	starts  []time.Time
+	filling atomic.Bool
 }
 
 type pools struct {
@@ -142,19 +146,33 @@ func (n *Node) fillPools() {
 		}
 		failed := map[*pool]bool{}
 		for p := n.shortestPool(failed); p != nil; p = n.shortestPool(failed) {
-			if failed[p] = !n.canSpareGuest(p.source); failed[p] {
-				continue
-			}
-			g, err := n.launchShared(n.alive, p.source)
-			if n.alive.Err() == nil && err != nil {
-				slog.Warn("a pool could not be filled", "error", err)
-			}
-			if failed[p] = err != nil; err == nil {
-				n.rehearseIfQuiet(g)
-				n.addToPool(p, g)
-			}
+			failed[p] = p.filling.Load() || !n.canSpareGuest(p.source) || !n.fill(p)
 		}
 		n.fillBlanks()
+	}
+}
+
+// fill reports whether it added a guest to the pool in good time. A slow one is left
+// to finish, since its agent may be stalling and the other pools must not wait for that.
+func (n *Node) fill(p *pool) bool {
+	added := make(chan bool, 1)
+	p.filling.Store(true)
+	n.work.Go(func() {
+		g, err := n.launchShared(n.alive, p.source)
+		if err == nil {
+			n.rehearseIfQuiet(g)
+			n.addToPool(p, g)
+		} else if n.alive.Err() == nil {
+			slog.Warn("a pool could not be filled", "error", err)
+		}
+		p.filling.Store(false)
+		added <- err == nil
+	})
+	select {
+	case ok := <-added:
+		return ok
+	case <-time.After(refillPatience):
+		return false
 	}
 }
 
