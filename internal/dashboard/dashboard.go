@@ -7,13 +7,17 @@
 package dashboard
 
 import (
+	"bytes"
+	"cmp"
 	"embed"
+	"io/fs"
 	"mime"
 	"net/http"
 	"path"
 	"strings"
+	"sync"
 
-	"github.com/klauspost/compress/gzhttp"
+	"github.com/klauspost/compress/gzip"
 )
 
 // Path is where the page is.
@@ -21,6 +25,24 @@ const Path = "/dashboard/"
 
 //go:embed static
 var static embed.FS
+
+type file struct{ plain, gzipped []byte }
+
+// files is shared by all replies, so that a stranger who reads slowly holds no memory.
+var files = sync.OnceValue(func() map[string]file {
+	all := map[string]file{}
+	_ = fs.WalkDir(static, "static", func(name string, _ fs.DirEntry, _ error) error {
+		if plain, err := static.ReadFile(name); err == nil {
+			var gzipped bytes.Buffer
+			compressor := gzip.NewWriter(&gzipped)
+			_, _ = compressor.Write(plain)
+			_ = compressor.Close()
+			all[name] = file{plain, gzipped.Bytes()}
+		}
+		return nil
+	})
+	return all
+})
 
 var headers = map[string]string{
 	// With no Trusted Types policy, no string can become markup. xterm.js needs inline styles.
@@ -38,7 +60,6 @@ var headers = map[string]string{
 // Handler serves the page, leads a browser to it from the root, and gives all
 // other requests to api.
 func Handler(api http.Handler) http.Handler {
-	files := gzhttp.GzipHandler(http.HandlerFunc(serveFile))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case r.Method != http.MethodGet && r.Method != http.MethodHead:
@@ -46,7 +67,7 @@ func Handler(api http.Handler) http.Handler {
 		case r.URL.Path == "/", r.URL.Path+"/" == Path:
 			http.Redirect(w, r, Path, http.StatusFound)
 		case strings.HasPrefix(r.URL.Path, Path):
-			files.ServeHTTP(w, r)
+			serveFile(w, r)
 		default:
 			api.ServeHTTP(w, r)
 		}
@@ -63,13 +84,16 @@ func serveFile(w http.ResponseWriter, r *http.Request) {
 	for header, value := range headers {
 		w.Header().Set(header, value)
 	}
-	content, err := static.ReadFile("static/" + name)
-	if err != nil {
+	found, ok := files()["static/"+name]
+	if !ok {
 		http.NotFound(w, r)
 		return
 	}
-	if kind := mime.TypeByExtension(path.Ext(name)); kind != "" {
-		w.Header().Set("Content-Type", kind)
+	w.Header().Set("Content-Type", cmp.Or(mime.TypeByExtension(path.Ext(name)), http.DetectContentType(found.plain)))
+	content := found.plain
+	if w.Header().Set("Vary", "Accept-Encoding"); strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
+		w.Header().Set("Content-Encoding", "gzip")
+		content = found.gzipped
 	}
 	_, _ = w.Write(content) //nolint:gosec // The bytes are embedded ones.
 }

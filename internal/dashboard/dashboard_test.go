@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -32,5 +33,19 @@ func TestHandler(t *testing.T) {
 		if kind := reply.Header().Get("Content-Type"); reply.Code != c.status || !strings.HasPrefix(kind, c.kind) {
 			t.Errorf("%s %s is %d %s, want %d %s", c.method, c.path, reply.Code, kind, c.status, c.kind)
 		}
+	}
+}
+
+func TestGzipGivesTheSameFile(t *testing.T) {
+	server := httptest.NewServer(Handler(nil))
+	defer server.Close()
+	reply, err := server.Client().Get(server.URL + Path + "main.js")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer reply.Body.Close()
+	got, err := io.ReadAll(reply.Body)
+	if want, _ := static.ReadFile("static/main.js"); err != nil || !reply.Uncompressed || string(got) != string(want) {
+		t.Errorf("got %d of %d bytes, compressed: %v, error: %v", len(got), len(want), reply.Uncompressed, err)
 	}
 }
