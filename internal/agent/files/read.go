@@ -7,14 +7,21 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"sync"
 	"time"
 
 	"connectrpc.com/connect"
 	"golang.org/x/sys/unix"
 )
 
-// rereads is how often a small file is read again because it changed meanwhile.
-const rereads = 16
+const (
+	// rereads is how often a small file is read again because it changed meanwhile.
+	rereads = 16
+	// bulkSize is how much of a large file is sent for three system calls.
+	bulkSize = 1 << 20
+)
+
+var bulks = sync.Pool{New: func() any { return new([bulkSize]byte) }}
 
 var errChanged = failure(connect.CodeAborted, "the file changed while it was being read")
 
@@ -149,8 +156,10 @@ func (s *service) download(w http.ResponseWriter, r *http.Request) error {
 		return nil
 	}
 	who.rest()
+	bulk := bulks.Get().(*[bulkSize]byte)
+	defer bulks.Put(bulk)
 	// If the file changes, the reply falls short of its length, and the connection is cut.
-	serveVersion(inChunks{w, buffer[:]}, r, &from.version, io.NewSectionReader(file, 0, from.version.Size))
+	serveVersion(inChunks{w, bulk[:]}, r, &from.version, io.NewSectionReader(file, 0, from.version.Size))
 	return nil
 }
 
