@@ -3,7 +3,6 @@ package gateway
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"fmt"
 	"io"
 	"net/http"
@@ -22,8 +21,6 @@ const (
 	// smallReply is covered by callWeight, so that an exit status or an
 	// acknowledgement is never refused.
 	smallReply = 1 << 10
-
-	envelopeSize = 5
 )
 
 var (
@@ -53,7 +50,7 @@ func meterReply(r *http.Request, reply *http.Response) {
 	case path == "/v1/files" && (ok || reply.StatusCode == http.StatusPartialContent):
 	case ok && r.Header.Get("Content-Type") == "application/connect+proto":
 		isProcess := path == hutchv1.ProcessServiceStartProcedure || path == hutchv1.ProcessServiceAttachProcedure
-		reply.Body = &streamedReply{replyBody: body, isProcess: isProcess}
+		reply.Body = streamedReply(&body, isProcess)
 	default:
 		reply.Body = &wholeReply{replyBody: body, declared: reply.ContentLength}
 	}
@@ -106,50 +103,21 @@ func (w *wholeReply) Read(p []byte) (n int, err error) {
 }
 
 // streamedReply pays for one message at a time, by the size in its envelope.
-type streamedReply struct {
-	replyBody
-	isProcess bool
-	envelope  [envelopeSize]byte
-	// unread is the rest of the envelope, and left that of its message.
-	unread []byte
-	left   int64
-	err    error
-}
-
-func (s *streamedReply) Read(p []byte) (n int, err error) {
-	if s.err == nil && len(s.unread) == 0 && s.left == 0 {
-		s.err = s.nextMessage()
-	}
-	switch {
-	case s.err != nil:
-		return 0, s.err
-	case len(s.unread) > 0:
-		n = copy(p, s.unread)
-		s.unread = s.unread[n:]
-	default:
-		n, err = s.replyBody.Read(p[:min(int64(len(p)), s.left)])
-		s.left -= int64(n)
-	}
-	return n, err
-}
-
-func (s *streamedReply) nextMessage() error {
-	// The last message has been passed on, and the next may be long in coming.
-	if err := s.hold(forMessage, 0); err != nil {
-		return err
-	}
-	if _, err := io.ReadFull(s.ReadCloser, s.envelope[:]); err != nil {
-		return err
-	}
-	// Any flag marks the end of the stream.
-	s.isJSON = s.envelope[0] != 0
-	s.unread, s.left = s.envelope[:], int64(binary.BigEndian.Uint32(s.envelope[1:]))
-	switch {
-	case s.left > maxAgentMessage:
-		return exhausted(errHugeMessage)
-	case s.isProcess && !s.isJSON && s.left > smallReply:
-		return s.hold(forMessage, s.left*outputByteWeight)
-	default:
-		return s.hold(forMessage, replyWeight(s.left))
+func streamedReply(body *replyBody, isProcess bool) *envelopes {
+	return &envelopes{
+		ReadCloser: body,
+		// The last message has been passed on, and the next may be long in coming.
+		between: func() error { return body.hold(forMessage, 0) },
+		admit: func(flags byte, size int64) error {
+			// Any flag marks the end of the stream.
+			switch body.isJSON = flags != 0; {
+			case size > maxAgentMessage:
+				return exhausted(errHugeMessage)
+			case isProcess && !body.isJSON && size > smallReply:
+				return body.hold(forMessage, size*outputByteWeight)
+			default:
+				return body.hold(forMessage, replyWeight(size))
+			}
+		},
 	}
 }

@@ -248,7 +248,7 @@ func FuzzStreamedReply(f *testing.F) {
 	f.Fuzz(func(t *testing.T, sent []byte) {
 		memory := &account{budget: newBudget(1 << 40)}
 		ctx := context.WithValue(t.Context(), callKey{}, &call{memory: memory})
-		reply := &streamedReply{replyBody: replyBody{ReadCloser: io.NopCloser(iotest.HalfReader(bytes.NewReader(sent))), ctx: ctx}}
+		reply := streamedReply(&replyBody{ReadCloser: io.NopCloser(iotest.HalfReader(bytes.NewReader(sent))), ctx: ctx}, false)
 		got, err := io.ReadAll(iotest.OneByteReader(reply))
 		if !bytes.HasPrefix(sent, got) || err == nil && len(got) != len(sent) || memory.pool.Used() > replyWeight(maxAgentMessage) {
 			t.Errorf("%x gave %x and %v, and holds %d", sent, got, err, memory.pool.Used())

@@ -31,14 +31,22 @@ func (serve uploadRoute) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // answerEarly sends a reply while the request may still be arriving, and drops the rest of that.
 func answerEarly(w http.ResponseWriter, r *http.Request, answer func()) {
+	dropRest := beginEarlyAnswer(w, r)
+	answer()
+	dropRest()
+}
+
+func beginEarlyAnswer(w http.ResponseWriter, r *http.Request) (dropRest func()) {
+	if r.ProtoMajor != 1 {
+		return func() {}
+	}
 	control := http.NewResponseController(w)
 	_ = control.EnableFullDuplex()
-	if r.ProtoMajor == 1 {
-		w.Header().Set("Connection", "close")
-	}
-	answer()
-	if r.ProtoMajor == 1 && r.Context().Err() == nil && control.Flush() == nil && control.SetReadDeadline(time.Now().Add(drainLimit)) == nil {
-		_, _ = io.Copy(io.Discard, r.Body)
+	w.Header().Set("Connection", "close")
+	return func() {
+		if r.Context().Err() == nil && control.Flush() == nil && control.SetReadDeadline(time.Now().Add(drainLimit)) == nil {
+			_, _ = io.Copy(io.Discard, r.Body)
+		}
 	}
 }
 

@@ -41,22 +41,41 @@ func rpcOptions(maxMessage int64) connect.HandlerOption {
 	)
 }
 
-// mountService refuses a unary request by its declared length. Connect would read
-// all of it first, only to report its size.
+// mountService refuses a message by its declared length. Connect would read all of
+// it first, only to report its size.
 func (g *Gateway) mountService(path string, service http.Handler) {
+	limit := g.limits.MessageBytes
+	tooLarge := fmt.Errorf("the message is larger than the limit of %d bytes", limit)
 	g.mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
-		media, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";")
-		if r.ContentLength <= g.limits.MessageBytes || media != "application/json" && media != "application/proto" {
+		switch media, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";"); {
+		case r.ContentLength >= 0 && r.ContentLength <= limit:
 			service.ServeHTTP(w, r)
-			return
-		}
-		answerEarly(w, r, func() {
-			writeJSON(w, http.StatusTooManyRequests, map[string]any{
-				"code":    connect.CodeResourceExhausted,
-				"message": fmt.Sprintf("the message is larger than the limit of %d bytes", g.limits.MessageBytes),
+		case strings.HasPrefix(media, "application/connect+"), strings.HasPrefix(media, "application/grpc"):
+			serveEnveloped(w, r, service, limit, exhausted(tooLarge))
+		case r.ContentLength < 0:
+			r.Body = http.MaxBytesReader(nil, r.Body, limit)
+			service.ServeHTTP(w, r)
+		default:
+			answerEarly(w, r, func() {
+				writeJSON(w, http.StatusTooManyRequests, map[string]any{"code": connect.CodeResourceExhausted, "message": tooLarge.Error()})
 			})
-		})
+		}
 	})
+}
+
+func serveEnveloped(w http.ResponseWriter, r *http.Request, service http.Handler, limit int64, refusal error) {
+	dropRest := func() {}
+	limited := *r
+	// Connect closes the body, which would wait for more of it.
+	limited.Body = &envelopes{ReadCloser: io.NopCloser(r.Body), admit: func(_ byte, size int64) error {
+		if size <= limit {
+			return nil
+		}
+		dropRest = beginEarlyAnswer(w, r)
+		return refusal
+	}}
+	service.ServeHTTP(w, &limited)
+	dropRest()
 }
 
 // newGzipWriter uses the level that keeps up with a local network.

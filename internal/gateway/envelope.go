@@ -1,0 +1,53 @@
+package gateway
+
+import (
+	"encoding/binary"
+	"io"
+)
+
+const envelopeSize = 5
+
+// envelopes passes on the body of a stream, in any of the three protocols, and lets
+// each message be judged by its envelope before Connect reads any of it.
+type envelopes struct {
+	io.ReadCloser
+	// between, if set, is called before the wait for each envelope.
+	between func() error
+	admit   func(flags byte, size int64) error
+
+	envelope [envelopeSize]byte
+	// unread is the rest of the envelope, and left that of its message.
+	unread []byte
+	left   int64
+	err    error
+}
+
+func (e *envelopes) Read(p []byte) (n int, err error) {
+	if e.err == nil && len(e.unread) == 0 && e.left == 0 {
+		e.err = e.next()
+	}
+	switch {
+	case e.err != nil:
+		return 0, e.err
+	case len(e.unread) > 0:
+		n = copy(p, e.unread)
+		e.unread = e.unread[n:]
+	default:
+		n, err = e.ReadCloser.Read(p[:min(int64(len(p)), e.left)])
+		e.left -= int64(n)
+	}
+	return n, err
+}
+
+func (e *envelopes) next() error {
+	if e.between != nil {
+		if err := e.between(); err != nil {
+			return err
+		}
+	}
+	if _, err := io.ReadFull(e.ReadCloser, e.envelope[:]); err != nil {
+		return err
+	}
+	e.unread, e.left = e.envelope[:], int64(binary.BigEndian.Uint32(e.envelope[1:]))
+	return e.admit(e.envelope[0], e.left)
+}
