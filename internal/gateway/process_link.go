@@ -117,14 +117,21 @@ func (l *link) letRun(ctx context.Context, duration time.Duration) error {
 	}
 }
 
+// afterRunning calls f once the guest has had that long to run, unless it is stopped or ctx ends.
+func (l *link) afterRunning(ctx context.Context, duration time.Duration, f func()) (stop func()) {
+	ctx, stop = context.WithCancel(ctx)
+	go func() {
+		if l.letRun(ctx, duration) == nil {
+			f()
+		}
+	}()
+	return stop
+}
+
 // limit ends a context with errSilent once the guest has had that long to run.
 func (l *link) limit(ctx context.Context, duration time.Duration) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	go func() {
-		if l.letRun(ctx, duration) == nil {
-			cancel(errSilent)
-		}
-	}()
+	l.afterRunning(ctx, duration, func() { cancel(errSilent) })
 	return ctx, func() { cancel(nil) }
 }
 

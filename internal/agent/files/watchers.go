@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"sync"
+	"time"
 
 	"connectrpc.com/connect"
 
@@ -14,6 +15,8 @@ const (
 	maxWatchers = 256
 	// catchUpReads bounds how long a poll chases a directory that keeps changing.
 	catchUpReads = 64
+	// A quiet watch shows that its link works, ever more seldom so that the guest can rest.
+	firstBeat, slowestBeat = 5 * time.Second, time.Minute
 )
 
 func (s *service) Watch(ctx context.Context, req *hutchv1.WatchRequest, stream *connect.ServerStream[hutchv1.WatchResponse]) error {
@@ -22,22 +25,32 @@ func (s *service) Watch(ctx context.Context, req *hutchv1.WatchRequest, stream *
 		return err
 	}
 	defer w.stop()
-	if err := stream.Send(&hutchv1.WatchResponse{}); err != nil {
-		return err
-	}
-	for {
-		events, _, err := w.take()
-		if len(events) > 0 {
-			err = stream.Send(&hutchv1.WatchResponse{Events: events})
-		} else if err == nil {
-			select {
-			case <-w.changed:
-			case <-ctx.Done():
-				err = ctx.Err()
-			}
-		}
-		if err != nil {
+	var events []*hutchv1.FileEvent
+	for quiet := firstBeat; ; {
+		if err := stream.Send(&hutchv1.WatchResponse{Events: events, NextWithinMs: uint32(quiet.Milliseconds())}); err != nil {
 			return err
+		}
+		if events, err = w.await(ctx, quiet); err != nil {
+			return err
+		}
+		if quiet = min(2*quiet, slowestBeat); len(events) > 0 {
+			quiet = firstBeat
+		}
+	}
+}
+
+// await gives no events if none come in that time.
+func (w *watch) await(ctx context.Context, limit time.Duration) ([]*hutchv1.FileEvent, error) {
+	for timeUp := time.After(limit); ; {
+		if events, _, err := w.take(); len(events) > 0 || err != nil {
+			return events, err
+		}
+		select {
+		case <-w.changed:
+		case <-timeUp:
+			return nil, nil
+		case <-ctx.Done():
+			return nil, ctx.Err()
 		}
 	}
 }

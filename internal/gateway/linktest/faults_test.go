@@ -84,6 +84,8 @@ func TestFailingLink(t *testing.T) {
 		"long snapshot":     longSnapshot,
 		"unread input":      unreadInput,
 		"attach after exit": attachAfterExit,
+		"stalled watch":     stalledWatch,
+		"quiet watch":       quietWatch,
 	} {
 		all.Go(func() { t.Run(name, scenario) })
 	}
@@ -256,5 +258,40 @@ func attachAfterExit(t *testing.T) {
 	time.Sleep(30 * time.Second)
 	if _, err := attach(0); connect.CodeOf(err) != connect.CodeNotFound {
 		t.Errorf("30 s after the exit: %v", err)
+	}
+}
+
+func (l *link) watch(t *testing.T, directory string) *connect.ServerStreamForClient[hutchv1.WatchResponse] {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	t.Cleanup(cancel)
+	stream, err := l.files.Watch(ctx, &hutchv1.WatchRequest{Path: directory})
+	if err != nil || !stream.Receive() {
+		t.Fatalf("no watch: %v, %v", err, stream.Err())
+	}
+	return stream
+}
+
+func stalledWatch(t *testing.T) {
+	l := newLink(t)
+	stream := l.watch(t, t.TempDir())
+	l.frozen.Lock()
+	defer l.frozen.Unlock()
+	for stream.Receive() {
+	}
+	if connect.CodeOf(stream.Err()) != connect.CodeUnavailable {
+		t.Errorf("the watch ended with %v", stream.Err())
+	}
+}
+
+// quietWatch has nothing to report for longer than a stall is put up with.
+func quietWatch(t *testing.T) {
+	directory := t.TempDir()
+	stream := newLink(t).watch(t, directory)
+	time.AfterFunc(30*time.Second, func() { _ = os.Mkdir(directory+"/late", 0o700) })
+	for stream.Receive() && len(stream.Msg().GetEvents()) == 0 {
+	}
+	if events := stream.Msg().GetEvents(); len(events) == 0 || events[0].GetName() != "late" {
+		t.Errorf("the watch gave %v and %v", events, stream.Err())
 	}
 }

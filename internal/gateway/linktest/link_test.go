@@ -1,4 +1,4 @@
-// Package linktest tests process streams over a link that fails, with the real
+// Package linktest tests streams over a link that fails, with the real
 // gateway at one end and the agent's real service at the other. It is a package
 // of its own because that service reaps every child of the test program.
 package linktest
@@ -19,6 +19,7 @@ import (
 	"connectrpc.com/connect"
 
 	"hutch/internal/agent/account"
+	"hutch/internal/agent/files"
 	"hutch/internal/agent/process"
 	"hutch/internal/auth"
 	"hutch/internal/gateway"
@@ -53,6 +54,7 @@ type link struct {
 	agent   string
 	envd    envdprocess.ProcessClient
 	native  hutchv1.ProcessServiceClient
+	files   hutchv1.FileServiceClient
 	sandbox atomic.Pointer[sandbox.Sandbox]
 	struck  [faultKinds]atomic.Int64
 	// frozen is held to stop all traffic.
@@ -68,7 +70,9 @@ type link struct {
 
 func newLink(t *testing.T) *link {
 	mux := http.NewServeMux()
-	process.Mount(mux, account.NewDirectory(t.TempDir()))
+	accounts := account.NewDirectory(t.TempDir())
+	process.Mount(mux, accounts)
+	files.Mount(mux, accounts)
 	agent := httptest.NewServer(mux)
 	l := &link{ctx: t.Context(), agent: agent.Listener.Addr().String()}
 	l.sandbox.Store(&sandbox.Sandbox{ID: "box", Phase: sandbox.Running})
@@ -89,6 +93,7 @@ func newLink(t *testing.T) *link {
 	uncompressed := connect.WithAcceptCompression("gzip", nil, nil)
 	l.envd = envdprocess.NewProcessClient(client, front.URL, uncompressed)
 	l.native = hutchv1.NewProcessServiceClient(client, front.URL, uncompressed)
+	l.files = hutchv1.NewFileServiceClient(client, front.URL, uncompressed)
 	return l
 }
 

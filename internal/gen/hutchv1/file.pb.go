@@ -992,8 +992,10 @@ func (x *WatchRequest) GetIncludeEntry() bool {
 }
 
 type WatchResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Events        []*FileEvent           `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Events []*FileEvent           `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	// If not zero, another message follows within this time, events or none.
+	NextWithinMs  uint32 `protobuf:"varint,2,opt,name=next_within_ms,json=nextWithinMs,proto3" json:"next_within_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1033,6 +1035,13 @@ func (x *WatchResponse) GetEvents() []*FileEvent {
 		return x.Events
 	}
 	return nil
+}
+
+func (x *WatchResponse) GetNextWithinMs() uint32 {
+	if x != nil {
+		return x.NextWithinMs
+	}
+	return 0
 }
 
 type FileEvent struct {
@@ -1377,9 +1386,10 @@ const file_hutch_v1_file_proto_rawDesc = "" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x1c\n" +
 	"\trecursive\x18\x03 \x01(\bR\trecursive\x12#\n" +
-	"\rinclude_entry\x18\x04 \x01(\bR\fincludeEntry\"<\n" +
+	"\rinclude_entry\x18\x04 \x01(\bR\fincludeEntry\"b\n" +
 	"\rWatchResponse\x12+\n" +
-	"\x06events\x18\x01 \x03(\v2\x13.hutch.v1.FileEventR\x06events\"s\n" +
+	"\x06events\x18\x01 \x03(\v2\x13.hutch.v1.FileEventR\x06events\x12$\n" +
+	"\x0enext_within_ms\x18\x02 \x01(\rR\fnextWithinMs\"s\n" +
 	"\tFileEvent\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12+\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x17.hutch.v1.FileEventTypeR\x04type\x12%\n" +
