@@ -109,7 +109,7 @@ func (p *pump) moveFlood(ctx context.Context) error {
 	full := fullTerminalRead
 	if !p.terminal {
 		full = fullPipeRead
-		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, output.MaxChunk)
+		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, maxPipeSize)
 	}
 	for n, gather := 0, shortGather; ctx.Err() == nil; {
 		gathering := n < full
