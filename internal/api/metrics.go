@@ -2,6 +2,7 @@ package api
 
 import (
 	"errors"
+	"math"
 	"net/http"
 	"time"
 
@@ -52,7 +53,7 @@ func describeSample(sample *nodev1.Sample) sandboxesapi.Metric {
 		Timestamp:     sample.GetTime().AsTime(),
 		TimestampUnix: sample.GetTime().GetSeconds(),
 		CPUCount:      sample.GetCpus(),
-		CPUUsedPct:    sample.GetCpuPercent(),
+		CPUUsedPct:    math.Round(sample.GetCpuPercent()*100) / 100, // E2B's CLI prints every digit
 		MemUsed:       sample.GetMemoryUsed(),
 		MemTotal:      sample.GetMemoryTotal(),
 		MemCache:      sample.GetMemoryCache(),

@@ -13,6 +13,7 @@ test("E2B's CLI takes a sandbox through its life", async (t) => {
   assert.ok((await cli('list')).includes(id))
   assert.equal(await cli('exec', id, 'echo hi | tee kept'), 'hi\n')
   await assert.rejects(cli('exec', id, 'exit 7'), { code: 7 })
+  assert.equal(await host('sh', '-c', `yes | head -c 5000000 | e2b sandbox exec ${id} head -1`), 'y\n')
 
   await cli('pause', id)
   assert.ok((await cli('list', '--state', 'paused')).includes(id))
@@ -22,7 +23,7 @@ test("E2B's CLI takes a sandbox through its life", async (t) => {
 
   assert.match(await cli('logs', id), /paused/i)
   await eventually(async () => assert.notEqual((await Sandbox.getMetrics(id)).length, 0))
-  assert.match(await cli('metrics', id), /CPU.*Memory.*1024/s)
+  assert.match(await cli('metrics', id), /CPU: +\d+(\.\d\d?)?% .*Memory.*1024/s)
 
   await cli('snapshot', 'create', id, '--name', id)
   assert.ok((await cli('snapshot', 'list', id)).includes(`default/${id}`))
