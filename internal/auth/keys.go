@@ -24,9 +24,6 @@ const (
 
 	// keyCacheTime is how long a key that another server revoked may still work here.
 	keyCacheTime = 5 * time.Second
-
-	// FirstTeam is the team of the key that a server makes for its operator.
-	FirstTeam = "default"
 )
 
 var errUnknownKey = sandbox.Errorf(sandbox.ErrUnauthenticated, "the API key is unknown or revoked")
@@ -80,20 +77,12 @@ func (t *Teams) CreateKey(ctx context.Context, team, name string) (key *sandbox.
 	var random [keyBytes]byte
 	rand.Read(random[:])
 	secret = keyPrefix + hex.EncodeToString(random[:])
-	key = &sandbox.Key{TeamID: found.ID, Name: name, Hash: hashKey(secret), Hint: secret[:hintChars]}
+	key = newKey(found, name, secret)
 	return key, secret, t.store.CreateKey(ctx, key)
 }
 
-// FirstKey returns kept if that still works, and else a new key of FirstTeam.
-func (t *Teams) FirstKey(ctx context.Context, kept string) (string, error) {
-	if _, err := t.Identify(ctx, kept); !errors.Is(err, sandbox.ErrUnauthenticated) {
-		return kept, err
-	}
-	if _, err := t.Create(ctx, FirstTeam, sandbox.Quota{}); err != nil && !errors.Is(err, sandbox.ErrConflict) {
-		return "", err
-	}
-	_, secret, err := t.CreateKey(ctx, FirstTeam, "hutch env")
-	return secret, err
+func newKey(team *sandbox.Team, name, secret string) *sandbox.Key {
+	return &sandbox.Key{TeamID: team.ID, Name: name, Hash: hashKey(secret), Hint: secret[:hintChars]}
 }
 
 // Keys returns what is kept of a team's keys.
@@ -123,25 +112,4 @@ func (t *Teams) forgetKeys() {
 func hashKey(secret string) string {
 	sum := sha256.Sum256([]byte(secret))
 	return hex.EncodeToString(sum[:])
-}
-
-// EnsureKey makes a secret that the operator chose a key of FirstTeam, unless it
-// works already.
-func (t *Teams) EnsureKey(ctx context.Context, secret string) error {
-	if _, err := t.Identify(ctx, secret); !errors.Is(err, sandbox.ErrUnauthenticated) {
-		return err
-	}
-	if _, err := t.Create(ctx, FirstTeam, sandbox.Quota{}); err != nil && !errors.Is(err, sandbox.ErrConflict) {
-		return err
-	}
-	team, err := t.Get(ctx, FirstTeam)
-	if err != nil {
-		return err
-	}
-	err = t.store.CreateKey(ctx, &sandbox.Key{TeamID: team.ID, Name: "--api-key", Hash: hashKey(secret), Hint: secret[:hintChars]})
-	// Another instance may have been first.
-	if _, unknown := t.Identify(ctx, secret); unknown == nil {
-		return nil
-	}
-	return err
 }
