@@ -121,11 +121,12 @@ test('names and tags', async (t) => {
 })
 
 test('the CLI builds a Dockerfile that Windows saved, lists it and deletes it', async (t) => {
-  const lines = ['FROM e2bdev/base', 'ARG FILE=cli.txt', 'ENV WHO=${UNSET:-${FILE%.*}}', 'WORKDIR /app', 'COPY src/ ./', 'RUN echo $WHO \\', '  built >out', '']
+  const lines = ['FROM e2bdev/base', 'ARG FILE=cli.txt', 'ENV WHO=${UNSET:-${FILE%.*}}', 'WORKDIR /app', 'COPY src/ ./', 'COPY . /private-context', 'RUN echo $WHO \\', '  built >out', '']
   const dir = await context(t, { Dockerfile: '\ufeff' + lines.join('\r\n'), 'src/notes.txt': 'a\r\nb' })
   await host('e2b', 'template', 'create', 'js-cli', '--path', dir)
   const sandbox = await createSandbox(t, { template: 'js-cli' })
   assert.equal(await sh(sandbox, 'whoami; cat out notes.txt'), 'user\ncli built\na\r\nb')
+  assert.equal(await sh(sandbox, 'ls /private-context'), 'Dockerfile\nsrc')
   await sandbox.kill()
 
   assert.match(await host('e2b', 'template', 'list'), /js-cli/)

@@ -148,6 +148,10 @@ func (c *copier) add(h *tar.Header, content io.Reader) error {
 		if info, err := os.Stat(target); err == nil && info.IsDir() {
 			return nil
 		}
+		// Only the source's contents are copied, and a build context is often private.
+		if target == c.dest {
+			h.Mode = 0o755
+		}
 	}
 	// Replace a link, never write through it.
 	if err := syscall.Unlink(target); err != nil && !errors.Is(err, fs.ErrNotExist) {
