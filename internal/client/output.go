@@ -72,7 +72,8 @@ func (r *reader) attempt(ctx context.Context) (_ *hutchv1.Exit, err error) {
 			return nil, err
 		}
 	}
-	if events.Err() != nil {
+	// Nobody else has the key, so what took this stream's place is a stale one of ours.
+	if events.Err() != nil && connect.CodeOf(events.Err()) != connect.CodeAborted {
 		return nil, events.Err()
 	}
 	return nil, errCut

@@ -24,11 +24,10 @@ func (nativeProcesses) Start(ctx context.Context, req *hutchv1.StartRequest, str
 }
 
 func startProcess(ctx context.Context, req *hutchv1.StartRequest, send sendEvent) error {
-	req.Key = keyOr(req.GetKey())
 	if config := req.GetConfig(); config != nil {
 		config.User = cmp.Or(config.GetUser(), userOf(ctx))
 	}
-	return followProcess(ctx, req.GetKey(), func(ctx context.Context, agent hutchv1.ProcessServiceClient) (*agentEvents, error) {
+	return followProcess(ctx, &req.Key, func(ctx context.Context, agent hutchv1.ProcessServiceClient) (*agentEvents, error) {
 		return agent.Start(ctx, req)
 	}, send)
 }
@@ -38,8 +37,7 @@ func (nativeProcesses) Attach(ctx context.Context, req *hutchv1.AttachRequest, s
 }
 
 func attachProcess(ctx context.Context, req *hutchv1.AttachRequest, send sendEvent) error {
-	req.Key = keyOr(req.GetKey())
-	return followProcess(ctx, req.GetKey(), func(ctx context.Context, agent hutchv1.ProcessServiceClient) (*agentEvents, error) {
+	return followProcess(ctx, &req.Key, func(ctx context.Context, agent hutchv1.ProcessServiceClient) (*agentEvents, error) {
 		return agent.Attach(ctx, req)
 	}, send)
 }

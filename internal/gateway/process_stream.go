@@ -55,14 +55,15 @@ type position struct {
 }
 
 // followProcess sends the events of the stream that open begins, which must be
-// a call with that key, and keep-alives between them.
-func followProcess(ctx context.Context, key string, open openEvents, send sendEvent) error {
-	l := linkOf(ctx)
-	ctx, release := l.takeOver(ctx, key)
+// a call with that key, and keep-alives between them. It fills in an empty key.
+func followProcess(ctx context.Context, key *string, open openEvents, send sendEvent) error {
+	l, callersKey := linkOf(ctx), *key != ""
+	*key = keyOr(*key)
+	ctx, release := l.takeOver(ctx, *key)
 	defer release()
 	kept := keepAlive(ctx, send, &hutchv1.ProcessEvent{Event: &hutchv1.ProcessEvent_Keepalive{Keepalive: &hutchv1.ProcessKeepalive{}}})
 	defer kept.stop()
-	s := &processStream{link: l, agent: processesOf(l), key: key, open: open, send: func(event *hutchv1.ProcessEvent) error {
+	s := &processStream{link: l, agent: processesOf(l), key: *key, open: open, send: func(event *hutchv1.ProcessEvent) error {
 		if event.GetExit() == nil {
 			return kept.send(event)
 		}
@@ -76,7 +77,10 @@ func followProcess(ctx context.Context, key string, open openEvents, send sendEv
 		if fatal || err == nil {
 			return err
 		}
-		if errors.Is(context.Cause(ctx), errReplaced) {
+		// Only the agent knows of a later call through another instance. To take the
+		// stream back would have the two replace each other for ever.
+		detached := callersKey && connect.IsWireError(err) && connect.CodeOf(err) == connect.CodeCanceled
+		if detached || errors.Is(context.Cause(ctx), errReplaced) {
 			return errReplaced
 		}
 		if s.position().attached {
@@ -88,8 +92,7 @@ func followProcess(ctx context.Context, key string, open openEvents, send sendEv
 	}
 }
 
-// takeOver ends the stream that has the key. If only the agent did, that stream
-// would take it for a broken link, and the two would replace each other for ever.
+// takeOver ends the stream that has the key, even if that is not hearing the agent.
 func (l *link) takeOver(ctx context.Context, key string) (_ context.Context, release func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	if earlier, ok := l.streams.Swap(key, &cancel); ok {

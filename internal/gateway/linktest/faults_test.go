@@ -84,6 +84,7 @@ func TestFailingLink(t *testing.T) {
 		"long snapshot":     longSnapshot,
 		"unread input":      unreadInput,
 		"attach after exit": attachAfterExit,
+		"key taken over":    keyTakenOver,
 		"stalled watch":     stalledWatch,
 		"quiet watch":       quietWatch,
 	} {
@@ -226,6 +227,35 @@ func unreadInput(t *testing.T) {
 	}
 	if err := <-c.done; err != nil || c.stdout.String() != input {
 		t.Errorf("the stream gave %d bytes and %v", c.stdout.Len(), err)
+	}
+}
+
+func keyTakenOver(t *testing.T) {
+	l := newLink(t)
+	start := func() *connect.ServerStreamForClient[hutchv1.ProcessEvent] {
+		stream, err := l.native.Start(t.Context(), &hutchv1.StartRequest{Config: &hutchv1.ProcessConfig{Program: "cat"}, Stdin: true, Key: "key", TimeoutMs: 60_000})
+		if err != nil || !stream.Receive() {
+			t.Fatal("the stream did not begin:", err)
+		}
+		return stream
+	}
+	first := start()
+	l.addGateway(t)
+	second := start()
+	for first.Receive() {
+	}
+	if connect.CodeOf(first.Err()) != connect.CodeAborted {
+		t.Errorf("the stream through the first gateway ended with %v", first.Err())
+	}
+	if _, err := l.native.CloseInput(t.Context(), &hutchv1.CloseInputRequest{
+		Process: &hutchv1.ProcessSelector{Selector: &hutchv1.ProcessSelector_Pid{Pid: second.Msg().GetStarted().GetPid()}},
+	}); err != nil {
+		t.Fatal(err)
+	}
+	for second.Receive() {
+	}
+	if second.Err() != nil {
+		t.Errorf("the later stream ended with %v", second.Err())
 	}
 }
 

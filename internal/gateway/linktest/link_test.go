@@ -77,12 +77,18 @@ func newLink(t *testing.T) *link {
 	l := &link{ctx: t.Context(), agent: agent.Listener.Addr().String()}
 	l.sandbox.Store(&sandbox.Sandbox{ID: "box", Phase: sandbox.Running})
 
+	t.Cleanup(agent.Close)
+	l.addGateway(t)
+	return l
+}
+
+// addGateway starts one, and points the link's clients at it.
+func (l *link) addGateway(t *testing.T) {
 	master := auth.NewMaster([32]byte{1})
 	front := httptest.NewServer(gateway.New(gateway.Config{Sandboxes: l, Master: master}).Handler(http.NotFoundHandler()))
 	t.Cleanup(func() {
 		l.setDown(true)
 		front.Close()
-		agent.Close()
 	})
 	client := doer(func(r *http.Request) (*http.Response, error) {
 		r.Header.Set("E2b-Sandbox-Id", "box")
@@ -94,7 +100,6 @@ func newLink(t *testing.T) *link {
 	l.envd = envdprocess.NewProcessClient(client, front.URL, uncompressed)
 	l.native = hutchv1.NewProcessServiceClient(client, front.URL, uncompressed)
 	l.files = hutchv1.NewFileServiceClient(client, front.URL, uncompressed)
-	return l
 }
 
 type doer func(*http.Request) (*http.Response, error)
