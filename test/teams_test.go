@@ -42,11 +42,22 @@ func TestTeamsAndKeys(t *testing.T) {
 	}
 	wantWithin(t, string(asBearer().Want(http.StatusOK).Body), name)
 	s.Output(t, "hutch", "keys", "revoke", spare.ID)
-	asBearer().WantError(http.StatusUnauthorized, "revoked")
+	awaitRevocation(t, asBearer)
 
 	team.API(t, "GET", "/v2/sandboxes", nil).Want(http.StatusOK)
 	wantWithin(t, s.Output(t, "hutch", "teams", "revoke", name), "Removed")
-	team.API(t, "GET", "/v2/sandboxes", nil).WantError(http.StatusUnauthorized, "revoked")
+	awaitRevocation(t, func() harness.Response { return team.API(t, "GET", "/v2/sandboxes", nil) })
+}
+
+// awaitRevocation allows for another instance of a cluster, which remembers a key for a moment.
+func awaitRevocation(t *testing.T, request func() harness.Response) {
+	t.Helper()
+	var reply harness.Response
+	harness.Eventually(t, func() error {
+		reply = request()
+		return contains(string(reply.Body), "revoked")
+	})
+	reply.WantError(http.StatusUnauthorized, "revoked")
 }
 
 func TestOnlyTheAdminTokenOpensTheAdminAPI(t *testing.T) {
