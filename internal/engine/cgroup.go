@@ -84,6 +84,16 @@ func (c cgroup) limit(limits order.Limits) error {
 	)
 }
 
+// weights gives the file that ranks a guest among the others when processors are
+// short. Busy is the kernel's default, so an engine that never writes it ranks
+// with the busy. Quiet is all that v2 allows.
+func (c cgroup) weights() (file string, _ order.Weights) {
+	if c.V2 {
+		return c.path("cpu.weight"), order.Weights{Busy: 100, Quiet: 100 * 100}
+	}
+	return c.path("cpu.shares"), order.Weights{Busy: 1024, Quiet: 100 * 1024}
+}
+
 // pids lists a guest's processes, oldest first as a rule.
 func (c cgroup) pids() []int {
 	// The server is in a v1 group for a moment, to start the guest.

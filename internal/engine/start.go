@@ -33,7 +33,10 @@ func (g *Guest) Start(ctx context.Context, plan Plan) error {
 	if err := g.record.Cgroup.limit(plan.Limits); err != nil {
 		return fmt.Errorf("limiting the guest's cgroup: %w", err)
 	}
-	start := order.Order{Verb: order.Start, Shared: plan.Shared, Link: plan.Link, Limits: plan.Limits, CPU: plan.CPU, Memory: plan.Memory}
+	weightFile, weights := g.record.Cgroup.weights()
+	start := order.Order{
+		Verb: order.Start, Shared: plan.Shared, Link: plan.Link, Limits: plan.Limits, CPU: plan.CPU, Weights: weights, Memory: plan.Memory,
+	}
 	_, err := g.carryOut(ctx, start, func(name string) (*os.File, error) {
 		switch name {
 		case order.ImageFile:
@@ -44,6 +47,8 @@ func (g *Guest) Start(ctx context.Context, plan Plan) error {
 			return os.OpenFile(g.path(diskName), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 		case order.LinkFile:
 			return plan.Socket, nil
+		case order.WeightFile:
+			return os.OpenFile(weightFile, os.O_WRONLY, 0)
 		}
 		file, err := openStateFile(plan.State, name, os.O_RDONLY)
 		if plan.State == "" || errors.Is(err, fs.ErrNotExist) {

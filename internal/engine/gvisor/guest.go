@@ -27,16 +27,18 @@ func (g *guest) start(r *request) error {
 	if err := hostarch.CheckHostPageSize(); err != nil {
 		return err
 	}
-	granted, err := r.files(slices.Concat([]string{order.ImageFile, order.ProgramsFile, order.DiskFile, order.LinkFile}, memoryFiles, layerFiles)...)
+	granted, err := r.files(slices.Concat([]string{order.ImageFile, order.ProgramsFile, order.DiskFile, order.LinkFile, order.WeightFile}, memoryFiles, layerFiles)...)
 	if err != nil {
 		return err
 	}
 	defer granted.closeRest()
+	setBusy := weigher(granted.take(order.WeightFile), r.Weights)
+	setBusy(false)
 	args, err := bootArgs(r.Order, granted)
 	if err != nil {
 		return err
 	}
-	sentry.Prepare(r.Limits)
+	watch := sentry.Prepare(r.Limits, setBusy)
 	filter, err := systemCallFilter(args.ProcSelfFD)
 	if err != nil {
 		return fmt.Errorf("making the system call filter: %w", err)
@@ -66,7 +68,7 @@ func (g *guest) start(r *request) error {
 	if err := metric.Initialize(); err != nil {
 		return err
 	}
-	go g.run()
+	go g.run(watch)
 
 	network := networkArgs(r.Link, granted.take(order.LinkFile), r.Memory)
 	if err := errors.Join(g.calls.SetNetworkArgs(network, nil), network.Files[0].Close()); err != nil {
@@ -78,10 +80,22 @@ func (g *guest) start(r *request) error {
 	return g.calls.StartRoot(&args.ID, nil)
 }
 
+func weigher(file *os.File, weights order.Weights) (setBusy func(bool)) {
+	return func(busy bool) {
+		weight := weights.Quiet
+		if busy {
+			weight = weights.Busy
+		}
+		// If the host refuses, all guests rank alike.
+		_, _ = file.WriteAt(fmt.Append(nil, weight), 0)
+	}
+}
+
 // run ends the process when the guest's init has exited.
-func (g *guest) run() {
+func (g *guest) run(watch *sentry.Watch) {
 	g.loader.WaitForStartSignal()
 	if g.loader.Run() == nil {
+		go watch.Run(kernelOf(g.loader))
 		go trimWhenIdle(kernelOf(g.loader))
 		g.loader.WaitExit()
 	}

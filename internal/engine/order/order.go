@@ -56,6 +56,8 @@ const (
 	// LinkFile is a packet socket with virtio headers, on the guest's link.
 	LinkFile   = "link"
 	OutputFile = "output"
+	// WeightFile takes the guest's claim on the host's processors, as one of Order.Weights.
+	WeightFile = "weight"
 	// StatePrefix, with lower-case letters, digits and underscores after it, names
 	// a file of the state: a new one for Save, and for Start one that Save wrote.
 	StatePrefix = "state/"
@@ -78,10 +80,11 @@ type Order struct {
 	Verb string `json:"verb"`
 
 	// Shared is the host's directory under which the guest's volumes are mounted.
-	Shared string `json:"shared,omitempty"`
-	Link   Link   `json:"link,omitzero"`
-	Limits Limits `json:"limits,omitzero"`
-	CPU    CPU    `json:"cpu,omitzero"`
+	Shared  string  `json:"shared,omitempty"`
+	Link    Link    `json:"link,omitzero"`
+	Limits  Limits  `json:"limits,omitzero"`
+	CPU     CPU     `json:"cpu,omitzero"`
+	Weights Weights `json:"weights,omitzero"`
 
 	// Memory says that memory is saved or restored along with the files.
 	Memory bool `json:"memory,omitempty"`
@@ -121,6 +124,12 @@ type CPU struct {
 	Features []string `json:"features,omitempty"`
 	// Hide says that the host has other instructions, which programs must not find.
 	Hide bool `json:"hide,omitempty"`
+}
+
+// Weights are for a guest that wants a processor all the time, and for any other.
+type Weights struct {
+	Busy  int `json:"busy"`
+	Quiet int `json:"quiet"`
 }
 
 // Limits are what one guest may use.

@@ -6,30 +6,22 @@ import (
 	"runtime/metrics"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"gvisor.dev/gvisor/pkg/abi/linux"
-	"gvisor.dev/gvisor/pkg/sentry/arch"
 	"gvisor.dev/gvisor/pkg/sentry/kernel"
 )
 
-const (
-	watchInterval = 20 * time.Millisecond
-	// idleChecks is how long the watch goes on after the guest last ran.
-	idleChecks = 8
-	// kernelAllowance is the kernel's own heap that the guest is not charged for.
-	kernelAllowance = 128 << 20
-)
+// kernelAllowance is the kernel's own heap that the guest is not charged for.
+const kernelAllowance = 128 << 20
 
 // memoryLimit is the guest's out-of-memory killer. Page faults cannot be
 // intercepted, so it looks at the memory in use while the guest runs, and the
 // host's cgroup leaves room for what a process takes between two looks.
 type memoryLimit struct {
 	limit int64
+	// trend belongs to look.
+	trend usageTrend
 
-	// watching is set from a system call until the guest has gone idle. A guest
-	// only wakes by returning from a call, so an idle one costs nothing.
-	watching atomic.Bool
 	// kernelHeap is the live heap at the last look: files, pipes, sockets.
 	kernelHeap atomic.Int64
 	// promised is what the large calls that are under way may still take.
@@ -39,22 +31,12 @@ type memoryLimit struct {
 	victim *kernel.ThreadGroup // The last process killed.
 }
 
-func limitMemory(calls *kernel.SyscallTable, limit int64) {
+func limitMemory(calls *kernel.SyscallTable, limit int64) *memoryLimit {
 	m := &memoryLimit{limit: limit}
 	debug.SetMemoryLimit(limit + 2*kernelAllowance)
 	m.guardLargeCalls(calls)
 	m.guardNewFiles(calls)
-	for number, call := range calls.Table {
-		next := call.Fn
-		call.Fn = func(t *kernel.Task, number uintptr, args arch.SyscallArguments) (uintptr, *kernel.SyscallControl, error) {
-			result, control, err := next(t, number, args)
-			if !m.watching.Load() && !m.watching.Swap(true) {
-				go m.watch(t.Kernel())
-			}
-			return result, control, err
-		}
-		calls.Table[number] = call
-	}
+	return m
 }
 
 // used is the memory that the guest is charged for.
@@ -69,39 +51,17 @@ func (m *memoryLimit) measureKernelHeap() {
 	m.kernelHeap.Store(int64(heap[0].Value.Uint64()))
 }
 
-// watch looks at memory until the guest has been idle for a while.
-func (m *memoryLimit) watch(k *kernel.Kernel) {
-	var trend usageTrend
-	for {
-		m.watchWhileBusy(k, &trend)
-		// This clock only moves while a task runs. One may have woken just
-		// before the flag fell, and then make no further call.
-		clock := k.CPUClockNow()
-		m.watching.Store(false)
-		time.Sleep(idleChecks * watchInterval)
-		if k.CPUClockNow() == clock || m.watching.Swap(true) {
-			return
-		}
+// look kills a process if that is called for, and reports whether memory is over the limit.
+func (m *memoryLimit) look(k *kernel.Kernel) (over bool) {
+	// A save touches pages that the guest does not use.
+	if k.IsPaused() {
+		return false
 	}
-}
-
-func (m *memoryLimit) watchWhileBusy(k *kernel.Kernel, trend *usageTrend) {
-	clock := k.CPUClockNow()
-	for idle := 0; idle < idleChecks; idle++ {
-		time.Sleep(watchInterval)
-		now := k.CPUClockNow()
-		// A save touches pages that the guest does not use.
-		if k.IsPaused() || now == clock && !trend.over(m.limit) {
-			continue
-		}
-		if now != clock {
-			clock, idle = now, 0
-		}
-		m.measureKernelHeap()
-		if trend.calls(m.used(k), m.limit, m.victimHoldsMemory()) {
-			m.killGreediest(k)
-		}
+	m.measureKernelHeap()
+	if m.trend.calls(m.used(k), m.limit, m.victimHoldsMemory()) {
+		m.killGreediest(k)
 	}
+	return m.trend.over(m.limit)
 }
 
 func (m *memoryLimit) victimHoldsMemory() bool {

@@ -1,5 +1,6 @@
 // Package sentry adds to gVisor's kernel what it lacks for Hutch: a limit on
-// memory that costs a process rather than the sandbox, and a limit on tasks.
+// memory that costs a process rather than the sandbox, a limit on tasks, and
+// a way to tell a busy guest from a quiet one.
 //
 // It runs inside the sentry, under its seccomp filter, and so holds while the
 // server is down. It works by wrapping entries of the exported system call
@@ -18,15 +19,17 @@ import (
 	"hutch/internal/engine/order"
 )
 
-// Prepare installs the wrappers. It must run before the kernel starts.
-func Prepare(limits order.Limits) {
+// Prepare installs the wrappers. It must run before the kernel starts. setBusy
+// is told when the guest begins and ceases to want a processor all the time.
+func Prepare(limits order.Limits, setBusy func(bool)) *Watch {
 	calls, _ := kernel.LookupSyscallTable(abi.Linux, arch.Host)
 	limitTasks(calls, limits.Tasks)
-	limitMemory(calls, limits.MemoryBytes)
+	memory := limitMemory(calls, limits.MemoryBytes)
 	reportCutConnections(calls)
 	offerVolumes(calls)
 	offerBatches(calls)
 	calls.Init()
+	return &Watch{memory: memory, setBusy: setBusy}
 }
 
 // report adds a line to the sandbox's log.
