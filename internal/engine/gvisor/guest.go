@@ -4,8 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
+	"time"
 
+	"gvisor.dev/gvisor/pkg/gomaxprocs"
 	"gvisor.dev/gvisor/pkg/hostarch"
 	"gvisor.dev/gvisor/pkg/metric"
 	"gvisor.dev/gvisor/runsc/boot"
@@ -13,6 +16,10 @@ import (
 	"hutch/internal/engine/order"
 	"hutch/internal/engine/sentry"
 )
+
+// youth is how long a guest does without spinning, which makes system calls quick
+// only if a processor is spare. At first its own loading needs that one.
+const youth = 150 * time.Millisecond
 
 // guest is the gVisor kernel of this process.
 type guest struct {
@@ -68,6 +75,10 @@ func (g *guest) start(r *request) error {
 	if err := metric.Initialize(); err != nil {
 		return err
 	}
+	// Two goroutines that block in the host are about to start. Go can take 10 ms
+	// to notice that they hold its processors.
+	gomaxprocs.Add(1)
+	defer gomaxprocs.Add(-1)
 	go g.run(watch)
 
 	network := networkArgs(r.Link, granted.take(order.LinkFile), r.Memory)
@@ -95,6 +106,9 @@ func weigher(file *os.File, weights order.Weights) (setBusy func(bool)) {
 func (g *guest) run(watch *sentry.Watch) {
 	g.loader.WaitForStartSignal()
 	if g.loader.Run() == nil {
+		if runtime.NumCPU() > 1 {
+			time.AfterFunc(youth, allowSpinning)
+		}
 		go watch.Run(kernelOf(g.loader))
 		go trimWhenIdle(kernelOf(g.loader))
 		g.loader.WaitExit()

@@ -104,3 +104,15 @@ func loadLayer(loader *boot.Loader, from layerReaders) error {
 var typesFingerprint atomic.Uint64
 
 func init() { typesFingerprint.Store(1) }
+
+//go:linkname neverSpin gvisor.dev/gvisor/pkg/sentry/platform/systrap.neverEnableFastPath
+var neverSpin bool
+
+//go:linkname controlSpinning gvisor.dev/gvisor/pkg/sentry/platform/systrap.controlFastPath
+func controlSpinning()
+
+// allowSpinning undoes --systrap-disable-fast-path, and does not return.
+func allowSpinning() {
+	neverSpin = false
+	controlSpinning()
+}

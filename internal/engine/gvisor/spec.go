@@ -38,6 +38,8 @@ func settings() (*config.Config, error) {
 		"--systrap-disable-syscall-patching",
 		// Otherwise a transfer over the guest's loopback spends most of its time waiting for an ACK.
 		"--tcp-delayed-ack=disabled",
+		// Until allowSpinning.
+		"--systrap-disable-fast-path",
 		"--allow-suid",
 		"--signal-unkillable-policy=linux",
 		// Otherwise a connection that a restore has cut reads a clean end of file.
