@@ -17,8 +17,8 @@ import (
 	"hutch/internal/engine/sentry"
 )
 
-// youth is how long a guest does without spinning, which makes system calls quick
-// only if a processor is spare. At first its own loading needs that one.
+// youth is how long a guest does without what needs a spare processor: collecting
+// garbage, and spinning for system calls. At first its own loading needs that one.
 const youth = 150 * time.Millisecond
 
 // guest is the gVisor kernel of this process.
@@ -106,11 +106,14 @@ func weigher(file *os.File, weights order.Weights) (setBusy func(bool)) {
 func (g *guest) run(watch *sentry.Watch) {
 	g.loader.WaitForStartSignal()
 	if g.loader.Run() == nil {
-		if runtime.NumCPU() > 1 {
-			time.AfterFunc(youth, allowSpinning)
-		}
 		go watch.Run(kernelOf(g.loader))
-		go trimWhenIdle(kernelOf(g.loader))
+		time.AfterFunc(youth, func() {
+			if runtime.NumCPU() > 1 {
+				go allowSpinning()
+			}
+			startCollecting()
+			trimWhenIdle(kernelOf(g.loader))
+		})
 		g.loader.WaitExit()
 	}
 	os.Exit(0)

@@ -11,11 +11,16 @@ import (
 
 // ballast spares a small heap a collection for every few megabytes. It is never
 // touched, so it takes no memory.
-var ballast = make([]byte, 16<<20)
+var ballast []byte
+
+// startCollecting follows a start, which makes little garbage and is quicker without.
+func startCollecting() {
+	ballast = make([]byte, 16<<20)
+	debug.SetGCPercent(100)
+}
 
 // trimWhenIdle gives garbage back to the host whenever a guest that made some comes to rest.
 func trimWhenIdle(k *kernel.Kernel) {
-	defer runtime.KeepAlive(ballast)
 	const rest, littleGarbage = time.Second, 512 << 10
 	heap := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
 	var atTrim uint64

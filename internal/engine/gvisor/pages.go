@@ -108,6 +108,8 @@ func (r *pagesReader) AddRead(id int, offset int64, _ stateio.DestinationFile, _
 
 func (r *pagesReader) AddReadv(_ int, offset int64, _ uint64, _ stateio.DestinationFile, _ []memmap.FileRange, memory []unix.Iovec) {
 	r.memory, r.do = memory, func(before uint64, data []byte) error {
+		// One call is cheaper than a fault for each page, which does the same if this fails.
+		_ = unix.Madvise(data, unix.MADV_POPULATE_WRITE)
 		_, err := r.pages.ReadAt(data, offset+int64(before))
 		return err
 	}
