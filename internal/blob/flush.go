@@ -14,11 +14,13 @@ func flushingEarly(dir string, write func() error) error {
 	written := make(chan struct{})
 	defer close(written)
 	go func() {
-		for {
+		// An idle guest is saved in a few milliseconds.
+		for wait := time.Millisecond; ; wait = min(wait+wait/8, 20*time.Millisecond) {
 			select {
 			case <-written:
+				startWriteback(dir)
 				return
-			case <-time.After(20 * time.Millisecond):
+			case <-time.After(wait):
 				startWriteback(dir)
 			}
 		}

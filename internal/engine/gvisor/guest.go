@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"slices"
 	"time"
 
 	"gvisor.dev/gvisor/pkg/gomaxprocs"
@@ -34,13 +33,17 @@ func (g *guest) start(r *request) error {
 	if err := hostarch.CheckHostPageSize(); err != nil {
 		return err
 	}
-	granted, err := r.files(slices.Concat([]string{order.ImageFile, order.ProgramsFile, order.DiskFile, order.LinkFile, order.WeightFile}, memoryFiles, layerFiles)...)
+	granted, err := r.files(order.ImageFile, order.ProgramsFile, order.DiskFile, order.LinkFile, order.WeightFile, bundleFile)
 	if err != nil {
 		return err
 	}
 	defer granted.closeRest()
 	setBusy := weigher(granted.take(order.WeightFile), r.Weights)
 	setBusy(false)
+	saved, err := readParts(granted.take(bundleFile))
+	if err != nil {
+		return err
+	}
 	args, err := bootArgs(r.Order, granted)
 	if err != nil {
 		return err
@@ -62,8 +65,8 @@ func (g *guest) start(r *request) error {
 		return err
 	}
 	g.calls = callsOf(g.loader)
-	if _, ok := granted[manifestFile]; ok {
-		if err := g.restoreLayer(r, granted); err != nil {
+	if saved[manifestPart] != nil {
+		if err := g.restoreLayer(r, saved); err != nil {
 			return err
 		}
 	}
@@ -86,7 +89,7 @@ func (g *guest) start(r *request) error {
 		return err
 	}
 	if r.Memory {
-		return g.restoreMemory(r, granted)
+		return g.restoreMemory(r, saved)
 	}
 	return g.calls.StartRoot(&args.ID, nil)
 }

@@ -31,7 +31,7 @@ func Main() {
 	if err != nil {
 		die(fmt.Errorf("hutch-engine is for hutch serve to start: %w", err))
 	}
-	g := guest{memory: packed{mapFile: memoryMapFile}, disk: packed{mapFile: diskMapFile}}
+	g := guest{memory: packed{mapPart: memoryMapPart}, disk: packed{mapPart: diskMapPart}}
 	verbs := map[string]func(*request) error{order.Start: g.start}
 	for {
 		r, err := orders.next()

@@ -1,7 +1,6 @@
 package gvisor
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -12,20 +11,18 @@ import (
 
 // packed is the guest's memory or its disk, as it was last saved or restored.
 type packed struct {
-	// mapFile names the file of a state that says where the pages lie.
-	mapFile string
+	// mapPart is the part of a state that says where the pages lie.
+	mapPart pack.Part
 	last    pack.Map
 }
 
 func packName(id pack.ID) string { return fmt.Sprintf("%s%x", order.PackPrefix, id) }
 
 // open gives the pages of the state that the guest starts from.
-func (p *packed) open(r *request, granted files) (*pagesReader, error) {
-	mapFile := granted.take(p.mapFile)
-	defer mapFile.Close()
-	stored, err := io.ReadAll(mapFile)
+func (p *packed) open(r *request, saved savedParts) (*pagesReader, error) {
+	stored, err := io.ReadAll(saved.open(p.mapPart))
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", p.mapFile, err)
+		return nil, err
 	}
 	if p.last, err = pack.ParseMap(stored); err != nil {
 		return nil, err
@@ -45,7 +42,7 @@ func (p *packed) open(r *request, granted files) (*pagesReader, error) {
 }
 
 // save gives write a place for the pages, and then records where they went.
-func (p *packed) save(r *request, granted files, write func(*pagesWriter) error) error {
+func (p *packed) save(r *request, bundle *pack.BundleWriter, write func(*pagesWriter) error) error {
 	sizes := map[pack.ID]int64{}
 	for id := range p.last.Use() {
 		sizes[id] = r.Packs[packName(id)]
@@ -74,7 +71,6 @@ func (p *packed) save(r *request, granted files, write func(*pagesWriter) error)
 		}
 	}
 	p.last = saved
-	mapFile := granted.take(p.mapFile)
-	_, err = mapFile.Write(stored)
-	return errors.Join(err, mapFile.Close())
+	_, err = bundle.Part(p.mapPart).Write(stored)
+	return err
 }

@@ -1,19 +1,19 @@
 package gvisor
 
 import (
+	"errors"
 	"os"
-	"slices"
 
 	"gvisor.dev/gvisor/pkg/sentry/control"
 	"gvisor.dev/gvisor/pkg/sentry/control/controlapi"
 	"gvisor.dev/gvisor/pkg/sentry/fscheckpoint"
 	"gvisor.dev/gvisor/pkg/sentry/kernel"
 	"gvisor.dev/gvisor/pkg/sentry/state"
-	"gvisor.dev/gvisor/pkg/sentry/state/stateio"
 	"gvisor.dev/gvisor/pkg/state/statefile"
 	"gvisor.dev/gvisor/runsc/version"
 
 	"hutch/internal/engine/order"
+	"hutch/internal/engine/pack"
 )
 
 func (g *guest) save(r *request) error {
@@ -23,34 +23,30 @@ func (g *guest) save(r *request) error {
 			return err
 		}
 	}
-	var names []string
-	if r.Memory {
-		names = memoryFiles
-	}
-	withLayer := r.Rebootable || !r.Memory
-	if withLayer {
-		names = slices.Concat(names, layerFiles)
-	}
-	granted, err := r.files(names...)
+	granted, err := r.files(bundleFile)
 	if err != nil {
 		return err
 	}
-	defer granted.closeRest()
-	switch {
-	case !withLayer:
-		return g.saveMemory(r, granted, nil)
-	case r.Memory:
-		return g.saveLayer(r, granted, func(layer *kernel.FSSaveOpts) error { return g.saveMemory(r, granted, layer) })
-	}
-	k := kernelOf(g.loader)
-	return g.saveLayer(r, granted, func(layer *kernel.FSSaveOpts) error { return k.FSSave(k.SupervisorContext(), layer) })
+	file := granted.take(bundleFile)
+	return errors.Join(g.saveParts(r, &pack.BundleWriter{To: file}), file.Close())
 }
 
-func (g *guest) saveMemory(r *request, granted files, layer *kernel.FSSaveOpts) error {
-	return g.memory.save(r, granted, func(pages *pagesWriter) error {
+func (g *guest) saveParts(r *request, bundle *pack.BundleWriter) error {
+	switch {
+	case r.Memory && !r.Rebootable:
+		return g.saveMemory(r, bundle, nil)
+	case r.Memory:
+		return g.saveLayer(r, bundle, func(layer *kernel.FSSaveOpts) error { return g.saveMemory(r, bundle, layer) })
+	}
+	k := kernelOf(g.loader)
+	return g.saveLayer(r, bundle, func(layer *kernel.FSSaveOpts) error { return k.FSSave(k.SupervisorContext(), layer) })
+}
+
+func (g *guest) saveMemory(r *request, bundle *pack.BundleWriter, layer *kernel.FSSaveOpts) error {
+	return g.memory.save(r, bundle, func(pages *pagesWriter) error {
 		options := &state.SaveOpts{
-			Destination:   granted.take(kernelFile),
-			PagesMetadata: stateio.NewBufioWriteCloser(granted.take(memoryIndexFile)),
+			Destination:   newPart(bundle, kernelPart),
+			PagesMetadata: newPart(bundle, memoryIndexPart),
 			PagesFile:     pages,
 			Metadata:      statefile.CompressionLevelNone.ToMetadata(),
 			// Otherwise a save that fails takes the guest with it.
@@ -64,16 +60,16 @@ func (g *guest) saveMemory(r *request, granted files, layer *kernel.FSSaveOpts) 
 }
 
 // saveLayer gives save the writers for the writable layer, which it must close.
-func (g *guest) saveLayer(r *request, granted files, save func(*kernel.FSSaveOpts) error) error {
+func (g *guest) saveLayer(r *request, bundle *pack.BundleWriter, save func(*kernel.FSSaveOpts) error) error {
 	root, err := fscheckpoint.ParseBundles([]string{"/"})
 	if err != nil {
 		return err
 	}
-	return g.disk.save(r, granted, func(pages *pagesWriter) error {
+	return g.disk.save(r, bundle, func(pages *pagesWriter) error {
 		return save(&kernel.FSSaveOpts{RunscVersion: version.Version(), Bundles: []kernel.FSSaveBundle{{
-			ManifestFile:      stateio.NewBufioWriteCloser(granted.take(manifestFile)),
-			MultiTarFile:      stateio.NewBufioWriteCloser(granted.take(treeFile)),
-			PagesMetadataFile: stateio.NewBufioWriteCloser(granted.take(diskIndexFile)),
+			ManifestFile:      newPart(bundle, manifestPart),
+			MultiTarFile:      newPart(bundle, treePart),
+			PagesMetadataFile: newPart(bundle, diskIndexPart),
 			PagesFile:         pages,
 			Paths:             root[0].Paths,
 		}}})
