@@ -102,6 +102,27 @@ func checkCPULimit(t *testing.T, box *harness.Sandbox) {
 	}
 }
 
+func TestBusySandboxGivesWayUntilItRests(t *testing.T) {
+	t.Parallel()
+	s := harness.Start(t, harness.Options{Args: []string{"--pool-size=0"}})
+	box := s.Create(t, nil)
+	awaitWeight := func(want int64) {
+		t.Helper()
+		harness.Eventually(t, func() error {
+			if guests := s.Guests(); len(guests) != 1 || harness.GuestWeight(guests[0]) != want {
+				return fmt.Errorf("no lone guest among %v has the weight %d", guests, want)
+			}
+			return nil
+		})
+	}
+	awaitWeight(100)
+	spinner := box.Run(t, "timeout 60 sh -c 'while :; do :; done' &>/dev/null & echo $!")
+	awaitWeight(1)
+	box.Run(t, "kill "+spinner)
+	awaitWeight(100)
+	wantText(t, box.Run(t, "echo ${GOMAXPROCS-unset}"), "unset")
+}
+
 func TestShortHostRefusesAndPausesButKillsNothing(t *testing.T) {
 	t.Parallel()
 	s := harness.Start(t, harness.Options{MemoryMiB: 2048, Args: []string{"--memory-reserve-mib=1600", "--pool-size=0"}})

@@ -14,7 +14,6 @@ import (
 	"net/http"
 	"net/netip"
 	"os"
-	"runtime"
 	"sync"
 	"syscall"
 
@@ -37,8 +36,6 @@ func Run() error {
 	if os.Getpid() != 1 {
 		return errors.New("this program is the init of a sandbox and runs nowhere else")
 	}
-	// With more, a third of its system calls would go to threads waking each other.
-	runtime.GOMAXPROCS(1)
 	syscall.Umask(0o022)
 	child.BecomeInit()
 

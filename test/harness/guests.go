@@ -40,6 +40,20 @@ func (s *Server) GuestCPU() time.Duration {
 	return 0
 }
 
+// GuestWeight gives a guest's claim on the processors, as a multiple of the kernel's default.
+func GuestWeight(pid int) int64 {
+	process, _ := procfs.NewProc(pid)
+	groups, _ := process.Cgroups()
+	for _, group := range groups {
+		if slices.Contains(group.Controllers, "cpu") {
+			return readNumber(cgroupRoot+"/cpu"+group.Path+"/cpu.shares", "") / 1024
+		} else if len(groups) == 1 {
+			return readNumber(cgroupRoot+group.Path+"/cpu.weight", "") / 100
+		}
+	}
+	return 0
+}
+
 // Usage is what a server and its guests take of the host.
 type Usage struct {
 	// MemoryBytes includes what the host's kernel holds for them, and leaves out the page cache.

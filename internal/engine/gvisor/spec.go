@@ -65,6 +65,9 @@ func guestSpec(limits order.Limits, cpu order.CPU) *specs.Spec {
 	if len(cpu.Features) > 0 {
 		annotations[specutils.AnnotationCPUFeatures] = strings.Join(cpu.Features, ",")
 	}
+	// With more, a third of the agent's system calls would go to threads waking each
+	// other. Lowering it once the agent runs would cost 400 KiB.
+	const oneThread = "GOMAXPROCS=1"
 	return &specs.Spec{
 		Version:  specs.Version,
 		Hostname: "sandbox",
@@ -72,7 +75,7 @@ func guestSpec(limits order.Limits, cpu order.CPU) *specs.Spec {
 		Process: &specs.Process{
 			Args:         []string{path.Join(order.ProgramsMount, "hutch-agent")},
 			Cwd:          "/",
-			Env:          []string{"HOME=/root"},
+			Env:          []string{"HOME=/root", oneThread},
 			Capabilities: specutils.AllCapabilities(),
 			Rlimits:      []specs.POSIXRlimit{{Type: "RLIMIT_NOFILE", Soft: openFiles, Hard: openFiles}},
 		},
