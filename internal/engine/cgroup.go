@@ -76,11 +76,14 @@ func (c cgroup) make() error {
 // and each process of the guest has host threads for each CPU.
 func (c cgroup) limit(limits order.Limits) error {
 	const kernelBytes, kernelThreads = 768 << 20, 1024
-	quota := strconv.Itoa(limits.CPUs * cpuPeriod)
+	quotaErr := writeValue(c.path(c.pick("cpu.cfs_quota_us", "cpu.max")), limits.CPUs*cpuPeriod)
+	if !c.V2 && errors.Is(quotaErr, syscall.EINVAL) && limits.CPUs > 0 {
+		quotaErr = nil // A group above has a lower quota, which holds for this one too.
+	}
 	return errors.Join(
 		writeValue(c.path(c.pick("memory.limit_in_bytes", "memory.max")), 2*limits.MemoryBytes+kernelBytes),
 		writeValue(c.path("pids.max"), (limits.Tasks+order.SpareTasks)*3+kernelThreads),
-		writeValue(c.path(c.pick("cpu.cfs_quota_us", "cpu.max")), quota),
+		quotaErr,
 	)
 }
 
