@@ -1,12 +1,18 @@
 package test
 
 import (
+	"bytes"
+	"fmt"
+	"io"
+	"io/fs"
 	"net/http"
 	"os"
+	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"go.yaml.in/yaml/v3"
@@ -85,6 +91,36 @@ func sandboxRoutes(t *testing.T) []string {
 	return routes
 }
 
+func everywhere(credential string) []string {
+	return []string{"X-API-Key", credential, "Authorization", "Bearer " + credential, "X-Access-Token", credential, "E2b-Traffic-Access-Token", credential}
+}
+
+// servingPackages says, for each package that answers HTTP, which test tries its routes.
+var servingPackages = map[string]string{
+	"internal/api": "TestEveryRouteNeedsItsOwnCredential", "internal/gateway": "the same", "internal/interpreter": "the same",
+	"internal/dashboard": "TestOpenRoutesTellNothing", "internal/monitor": "the same", "cmd/hutch": "the same",
+	"internal/agent": "TestOnlyTheNodeIsServed", "internal/agent/files": "the same", "internal/agent/process": "the same",
+	"internal/cluster": "TestOnlyThisClustersControlReachesTheNamedNode",
+	"internal/network": "none: it relays a guest's requests", "internal/lobby": "none: it wraps the others",
+}
+
+func TestNoPackageServesUntriedRoutes(t *testing.T) {
+	t.Parallel()
+	serves := regexp.MustCompile(`\bhttp\.(NewServeMux|ServeMux|HandlerFunc|Server)\b`)
+	for _, top := range []string{"cmd", "internal"} {
+		noError(t, fs.WalkDir(os.DirFS(harness.Path()), top, func(file string, _ fs.DirEntry, err error) error {
+			if err != nil || path.Ext(file) != ".go" || strings.HasSuffix(file, "_test.go") || strings.HasPrefix(file, "internal/gen/") {
+				return err
+			}
+			text, err := os.ReadFile(harness.Path(file))
+			if serves.Match(text) && servingPackages[path.Dir(file)] == "" {
+				t.Errorf("%s answers HTTP: try its routes with each credential, and add it to servingPackages", file)
+			}
+			return err
+		}))
+	}
+}
+
 func TestEveryRouteNeedsItsOwnCredential(t *testing.T) {
 	t.Parallel()
 	name, owner := newTeam(t)
@@ -107,9 +143,6 @@ func TestEveryRouteNeedsItsOwnCredential(t *testing.T) {
 		"the admin token":  strings.TrimSpace(owner.Output(t, "hutch", "keys", "admin")),
 		"the access token": box.Token, "another access token": stranger.Create(t, nil).Token, "the traffic token": box.TrafficToken,
 		"the volume's token": volume.Token, "another volume's token": otherVolume.Token,
-	}
-	everywhere := func(credential string) []string {
-		return []string{"X-API-Key", credential, "Authorization", "Bearer " + credential, "X-Access-Token", credential}
 	}
 	fill := strings.NewReplacer("{sandboxID}", box.ID, "{templateID}", template, "{alias}", template, "{volumeID}", volume.VolumeID,
 		"{secret}", "kept", "{team}", name, "{teamID}", name, "{hash}", strings.Repeat("a", 64), "{expires}", "4102444800",
@@ -153,5 +186,103 @@ func TestEveryRouteNeedsItsOwnCredential(t *testing.T) {
 			}
 		}
 	}
+	tryPorts(t, box, credentials)
 	check()
+}
+
+// tryPorts counts on nothing listening, so that a request which is let through gets 502.
+func tryPorts(t *testing.T, private *harness.Sandbox, credentials map[string]string) {
+	t.Helper()
+	public := private.Server.Create(t, nil)
+	// The SDKs send these with no token. Any other route of the interpreter must need one.
+	tokenless := []string{"GET /health", "GET /contexts", "POST /contexts", "POST /contexts/{id}/restart", "DELETE /contexts/{id}"}
+	var tries sync.WaitGroup
+	defer tries.Wait()
+	want := func(status int, box *harness.Sandbox, port, route, kind string, headers ...string) {
+		method, pattern, _ := strings.Cut(route, " ")
+		byHost := box.Request(t, method, strings.ReplaceAll(pattern, "{id}", "a"), "{}", append(headers, "E2b-Sandbox-Port", port)...)
+		byHeaders := byHost.Clone(t.Context())
+		byHeaders.Body = io.NopCloser(strings.NewReader("{}"))
+		byHost.Host = fmt.Sprintf("%s-%s.localhost", port, box.ID)
+		byHost.Header.Del("E2b-Sandbox-Id")
+		byHost.Header.Del("E2b-Sandbox-Port")
+		for _, request := range []*http.Request{byHost, byHeaders} {
+			tries.Go(func() {
+				reply, err := box.Server.HTTP.Do(request)
+				if err != nil {
+					t.Error(err)
+					return
+				}
+				if _ = reply.Body.Close(); reply.StatusCode != status {
+					t.Errorf("%s at %s, port %s, with %s gives %d, want %d", route, request.Host, port, kind, reply.StatusCode, status)
+				}
+			})
+		}
+	}
+	interpreter := handwrittenRoutes(t, "internal/interpreter")
+	if !slices.Contains(interpreter, "POST /execute") {
+		t.Fatalf("routes are missing from %q", interpreter)
+	}
+	for kind, credential := range credentials {
+		if kind == "the traffic token" {
+			want(http.StatusBadGateway, private, "8000", "GET /", kind, everywhere(credential)...)
+			want(http.StatusUnauthorized, private, "49999", "POST /execute", kind, everywhere(credential)...)
+		} else {
+			want(http.StatusForbidden, private, "8000", "GET /", kind, everywhere(credential)...)
+		}
+		for _, route := range interpreter {
+			if kind != "the traffic token" {
+				want(http.StatusForbidden, private, "49999", route, kind, everywhere(credential)...)
+			}
+			if !slices.Contains(tokenless, route) {
+				want(http.StatusUnauthorized, public, "49999", route, kind, everywhere(credential)...)
+			}
+		}
+		tries.Wait()
+	}
+	want(http.StatusBadGateway, public, "8000", "GET /", "nothing", everywhere("")...)
+	want(http.StatusBadGateway, public, "49999", "POST /execute", "its access token", everywhere(public.Token)...)
+}
+
+// The dashboard, the probes and the metrics take no credential, so they must hold nothing of a team's.
+func TestOpenRoutesTellNothing(t *testing.T) {
+	t.Parallel()
+	metrics := "127.0.0.1:" + harness.NextPort()
+	s := harness.Start(t, harness.Options{Args: []string{"--metrics-listen", metrics, "--pool-size=0"}})
+	box := s.Create(t, harness.Object{"metadata": harness.Object{"note": "a-team's-own-words"}})
+	box.Run(t, "true")
+	get := func(at *harness.Server, path, credential string) harness.Response {
+		got := at.API(t, "GET", path, nil, everywhere(credential)...)
+		for _, private := range []string{s.Key, box.ID, box.Token, "own-words"} {
+			if strings.Contains(fmt.Sprint(got.Header)+string(got.Body), private) || got.Header.Get("Set-Cookie") != "" {
+				t.Errorf("%s%s sets a cookie, or shows %s", at.URL, path, private)
+			}
+		}
+		return got
+	}
+
+	noError(t, fs.WalkDir(os.DirFS(harness.Path("internal/dashboard/static")), ".", func(file string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() && !bytes.Equal(get(s, "/dashboard/"+file, "").Want(http.StatusOK).Body, get(s, "/dashboard/"+file, s.Key).Body) {
+			t.Errorf("the dashboard's %s depends on who asks", file)
+		}
+		return err
+	}))
+	for _, route := range publicRoutes {
+		get(s, strings.TrimPrefix(route, "GET "), "").Want(http.StatusOK)
+	}
+
+	operator := s.WithKey("")
+	operator.URL = "http://" + metrics
+	routes := slices.Concat(handwrittenRoutes(t, "cmd/hutch"), handwrittenRoutes(t, "internal/monitor"))
+	if slices.Sort(routes); !slices.Equal(routes, []string{"GET /live", "GET /metrics", "GET /ready"}) {
+		t.Fatalf("whoever reaches --metrics-listen may use %q: is each fit for that?", routes)
+	}
+	for _, route := range routes {
+		path := strings.TrimPrefix(route, "GET ")
+		get(operator, path, "").Want(http.StatusOK)
+		get(s, path, "").Want(http.StatusNotFound)
+		get(s, path, s.Key).Want(http.StatusNotFound)
+	}
+	get(operator, "/sandboxes", s.Key).Want(http.StatusNotFound)
+	operator.API(t, "GET", "/envs", nil, "E2b-Sandbox-Id", box.ID, "E2b-Sandbox-Port", "49983", "X-Access-Token", box.Token).Want(http.StatusNotFound)
 }
