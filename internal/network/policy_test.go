@@ -147,3 +147,16 @@ func FuzzProxyURL(f *testing.F) {
 		}
 	})
 }
+
+// A reverse lookup is judged by the address that the host's servers would take it for.
+func FuzzReversedAddr(f *testing.F) {
+	for _, seed := range []string{"10.0.9.10.in-addr.arpa", "9.10.in-addr.arpa", "010.0.9.10.in-addr.arpa", "1.2.3.4"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		name := sandbox.Hostname(text)
+		if addr, ok := reversedAddr(name); ok {
+			want(t, "the name of "+addr.String(), must(dns.ReverseAddr(addr.String())), name+".")
+		}
+	})
+}
