@@ -2,6 +2,7 @@ package test
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"io"
 	"io/fs"
@@ -190,6 +191,19 @@ func TestEveryRouteNeedsItsOwnCredential(t *testing.T) {
 	check()
 }
 
+func TestASandboxsTokenOutlivesTheKeyThatMadeIt(t *testing.T) {
+	t.Parallel()
+	name, team := newTeam(t)
+	var spare struct{ ID, Key string }
+	noError(t, json.Unmarshal([]byte(team.Output(t, "hutch", "keys", "create", name, "--json")), &spare))
+	box := team.WithKey(spare.Key).Create(t, nil)
+	team.Output(t, "hutch", "keys", "revoke", spare.ID)
+	box.Server.API(t, "GET", "/sandboxes/"+box.ID, nil).Want(http.StatusUnauthorized)
+	box.Run(t, "true")
+	team.API(t, "DELETE", "/sandboxes/"+box.ID, nil).Want(http.StatusNoContent)
+	box.Envd(t, "GET", "/envs", nil).Want(http.StatusBadGateway)
+}
+
 // tryPorts counts on nothing listening, so that a request which is let through gets 502.
 func tryPorts(t *testing.T, private *harness.Sandbox, credentials map[string]string) {
 	t.Helper()
@@ -240,6 +254,7 @@ func tryPorts(t *testing.T, private *harness.Sandbox, credentials map[string]str
 		}
 		tries.Wait()
 	}
+	want(http.StatusBadGateway, public, "49999", "GET /contexts", "nothing", everywhere("")...)
 	want(http.StatusBadGateway, public, "8000", "GET /", "nothing", everywhere("")...)
 	want(http.StatusBadGateway, public, "49999", "POST /execute", "its access token", everywhere(public.Token)...)
 }
