@@ -96,26 +96,32 @@ linters:
             - "!$test"
           allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/tunnel, hutch/internal/client/]
           deny: *internal
+        carriers:
+          list-mode: lax
+          files:
+            - "**/internal/network/**"
+            - "**/internal/lobby/**"
+            - "**/internal/cluster/**"
+            - "**/internal/agent/**"
+            - "**/internal/interpreter/**"
+            - "!$test"
+          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/agent/, hutch/internal/share, hutch/internal/tunnel]
+          deny: *internal
         leaves:
           list-mode: lax
           files:
             - "**/internal/sandbox/**"
             - "**/internal/store/**"
             - "**/internal/engine/**"
-            - "**/internal/network/**"
             - "**/internal/volume/**"
             - "**/internal/image/**"
             - "**/internal/blob/**"
             - "**/internal/certs/**"
-            - "**/internal/cluster/**"
             - "**/internal/datadir/**"
             - "**/internal/tunnel/**"
             - "**/internal/share/**"
-            - "**/internal/lobby/**"
-            - "**/internal/agent/**"
-            - "**/internal/interpreter/**"
             - "!$test"
-          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/agent/, hutch/internal/engine/, hutch/internal/share, hutch/internal/tunnel]
+          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/engine/]
           deny: *internal
         gvisor:
           list-mode: lax
