@@ -37,8 +37,8 @@ const sizes = [
 ]
 
 const goals = {
-  'pause, idle': { peer: 30, target: 15, scale: 'runsc' },
-  "resume to the first command's result, idle": { peer: 155, target: 70, scale: 'runsc' },
+  'pause, idle': { peer: 30, target: 15, scale: 'runsc', floor: true },
+  "resume to the first command's result, idle": { peer: 155, target: 70, scale: 'runsc', floor: true },
   "resume to the first command's result, 1 GiB in use": { target: 150 },
   "fork to the first command's result, idle": { target: 90 },
 }

@@ -48,7 +48,8 @@ export default [
       await sleep(3000)
       const before = await usage()
       const sandboxes = await createMany(b, idleCount, 4)
-      const seconds = 20
+      // An idle guest wakes once a minute.
+      const seconds = 60
       await sleep(5000)
       const resting = await usage()
       await sleep(seconds * 1000)
