@@ -105,7 +105,7 @@ linters:
             - "**/internal/agent/**"
             - "**/internal/interpreter/**"
             - "!$test"
-          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/agent/, hutch/internal/share, hutch/internal/tunnel]
+          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/agent/, hutch/internal/engine/order, hutch/internal/share, hutch/internal/tunnel]
           deny: *internal
         leaves:
           list-mode: lax

@@ -22,18 +22,19 @@ type site struct {
 	t     *testing.T
 	lobby *Lobby
 	// asked gets each request for /wait, and flooded the end of each for /flood.
-	asked, flooded chan error
+	asked   chan struct{}
+	flooded chan error
 }
 
 func newSite(t *testing.T, limits Limits) *site {
-	s := &site{t: t, lobby: New(limits), asked: make(chan error, 1), flooded: make(chan error, 2)}
+	s := &site{t: t, lobby: New(limits), asked: make(chan struct{}, 1), flooded: make(chan error, 2)}
 	s.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if team := r.Header.Get("Team"); team != "" {
 			Admit(r.Context(), team)
 		}
 		switch r.URL.Path {
 		case "/wait":
-			s.asked <- nil
+			s.asked <- struct{}{}
 			<-r.Context().Done()
 		case "/flood":
 			_, err := w.Write(make([]byte, 32<<20))
