@@ -71,6 +71,11 @@ func (n *Node) launch(ctx context.Context, from origin, volumes []*nodev1.Volume
 	if err != nil {
 		return nil, err
 	}
+	endTurn, err := n.turns.take(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer endTurn()
 	g, err := n.blankGuest(from.Runtime)
 	if err != nil {
 		return nil, err

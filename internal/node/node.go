@@ -77,6 +77,7 @@ type Node struct {
 
 	pins  pins
 	pools pools
+	turns turns
 	// priming has each primed state made once.
 	priming singleflight.Group
 	// admitting keeps starts that come together from all refusing one another. It
@@ -110,6 +111,7 @@ func CheckHost() error { return engine.CheckHost() }
 func Open(ctx context.Context, config Config) (*Node, error) {
 	n := &Node{
 		config:  config.withDefaults(),
+		turns:   newTurns(),
 		runs:    map[string]*run{},
 		stopped: map[string]int64{},
 		// A caller that knew an earlier process must not take its version for current.
