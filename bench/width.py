@@ -1,4 +1,4 @@
-"""Times one job through a Python client: width.py sync|async SANDBOX JOB SIZE ROUNDS prints milliseconds."""
+"""Times a job of rows/width.js in Python: width.py sync|async JOB ROUNDS CASES prints milliseconds."""
 
 import asyncio
 import inspect
@@ -6,36 +6,79 @@ import json
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
-from e2b import AsyncSandbox, Sandbox
+from e2b import AsyncVolume, PtySize, Volume
+from e2b_code_interpreter import AsyncSandbox, Sandbox
+
+CLIENT, JOB, ROUNDS, CASES = sys.argv[1:]
+IS_ASYNC = CLIENT == "async"
 
 
-def job(box: Any, name: str, size: int) -> Callable[[], Any]:
-    """The same jobs as in rows/width.js, which has prepared the sandbox."""
-    if name == "write files":
+async def done(result: Any) -> Any:
+    """Lets one text serve both clients."""
+    return await result if inspect.isawaitable(result) else result
+
+
+async def watch(box: Any, size: int) -> None:
+    events: list[Any] = []
+    handle = await done(box.files.watch_dir("wide", *[events.append] * IS_ASYNC))
+    await done(box.commands.run(f"cd wide; seq {size} | xargs mkdir"))
+    while len(events) < size:
+        events += await asyncio.sleep(0.001, []) if IS_ASYNC else handle.get_new_events()
+    await done(handle.stop())
+
+
+async def send(box: Any, size: int) -> None:
+    handle = await done(box.commands.run(f"head -c {size}K >/dev/null", background=True, stdin=True))
+    await done(box.commands.send_stdin(handle.pid, bytes(size << 10)))
+    await done(handle.wait())
+
+
+async def show(box: Any) -> None:
+    handle = await done(box.pty.create(PtySize(rows=24, cols=80), *[lambda _: None] * IS_ASYNC))
+    await done(box.pty.send_stdin(handle.pid, b"exec cat text\n"))
+    await done(handle.wait())
+
+
+async def work_for(box: Any, size: int) -> Callable[[], Awaitable[Any] | Any]:
+    if JOB == "write files":
         batch = [{"path": f"many/{i}", "data": os.urandom(1000).hex()} for i in range(size)]
         return lambda: box.files.write_files(batch)
-    if name == "upload MiB":
+    if JOB == "upload MiB":
         data = os.urandom(size << 20)
         return lambda: box.files.write("uploaded", data)
+    if JOB == "list entries of a volume":
+        name = (await done(box.commands.run("printf $VOLUME"))).stdout
+        volume = await done((AsyncVolume if IS_ASYNC else Volume).connect(name))
+        return lambda: volume.list("/")
     return {
         "list entries": lambda: box.files.list("wide"),
+        "remove files": lambda: box.files.remove("wide"),
+        "watch events": lambda: watch(box, size),
         "download MiB": lambda: box.files.read("large", format="bytes"),
         "output MiB": lambda: box.commands.run("cat text"),
-    }[name]
+        "input KiB": lambda: send(box, size),
+        "terminal KiB": lambda: show(box),
+        "print lines in a cell": lambda: box.run_code(f"for i in range({size}): print(i)"),
+    }[JOB]
 
 
-async def main(client: str, sandbox_id: str, name: str, size: int, rounds: int) -> None:
-    box = await AsyncSandbox.connect(sandbox_id) if client == "async" else Sandbox.connect(sandbox_id)
-    work, samples = job(box, name, size), []
-    for _ in range(rounds + 1):
+async def measure(case: dict[str, Any]) -> list[float]:
+    box = await done((AsyncSandbox if IS_ASYNC else Sandbox).connect(case["id"]))
+    work, samples = await work_for(box, case["size"]), []
+    for _ in range(int(ROUNDS) + 1):
+        if "before" in case:
+            await done(box.commands.run(case["before"]))
         start = time.perf_counter()
-        if inspect.isawaitable(result := work()):
-            await result
+        await done(work())
         samples.append(1000 * (time.perf_counter() - start))
-    print(json.dumps(samples[1:]))
+    return samples[1:]
 
 
-asyncio.run(main(sys.argv[1], sys.argv[2], sys.argv[3], int(sys.argv[4]), int(sys.argv[5])))
+async def main() -> None:
+    print(json.dumps([await measure(case) for case in json.loads(CASES)]))
+
+
+asyncio.run(main())

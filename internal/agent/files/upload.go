@@ -26,55 +26,58 @@ func (s *service) serveUpload(w http.ResponseWriter, r *http.Request) {
 	body := uploadReaders.Get().(*bufio.Reader)
 	defer uploadReaders.Put(body)
 	body.Reset(r.Body)
-	paths, err := s.upload(body)
-	if err != nil {
+	control := http.NewResponseController(w)
+	if err := s.upload(body, func(paths []byte) {
+		w.Header().Set("Content-Type", "application/octet-stream")
+		w.Header().Set("Content-Length", strconv.Itoa(len(paths)))
+		_, _ = w.Write(paths)
+		_ = control.Flush()
+	}); err != nil {
 		// Closing on a sender would reset the connection, and lose the reason with it.
-		control := http.NewResponseController(w)
 		_ = control.EnableFullDuplex()
 		_ = errorWriter.Write(w, r, err)
 		_ = control.Flush()
 		_, _ = io.Copy(io.Discard, r.Body)
-		return
 	}
-	w.Header().Set("Content-Type", "application/octet-stream")
-	w.Header().Set("Content-Length", strconv.Itoa(len(paths)))
-	_, _ = w.Write(paths)
 }
 
-func (s *service) upload(body *bufio.Reader) (paths []byte, err error) {
+// upload confirms before it gives its thread back, so that the caller does not wait for that.
+func (s *service) upload(body *bufio.Reader, confirm func(paths []byte)) error {
 	var header guestv1.UploadHeader
 	if err := protodelim.UnmarshalFrom(body, &header); err != nil {
-		return nil, incomplete(err)
+		return incomplete(err)
 	}
 	who, _, err := s.begin(string(header.GetUser()), "")
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer who.rest()
 	buffer := chunks.Get().(*[chunkSize]byte)
 	defer chunks.Put(buffer)
 	u := &upload{body: body, buffer: buffer[:]}
+	var paths []byte
 	seen := map[string]bool{}
 	for {
 		if _, err := body.Peek(1); errors.Is(err, io.EOF) {
-			return paths, nil
+			confirm(paths)
+			return nil
 		}
 		if err := u.next(); err != nil {
-			return nil, err
+			return err
 		}
 		path, err := who.Resolve(string(u.chunk.GetPath()))
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if seen[path] {
-			return nil, failure(connect.CodeInvalidArgument, "the upload names '%s' more than once", path)
+			return failure(connect.CodeInvalidArgument, "the upload names '%s' more than once", path)
 		}
 		seen[path] = true
 		if paths = append(append(paths, path...), 0); len(paths) > maxUploadPaths {
-			return nil, failure(connect.CodeInvalidArgument, "the paths of one upload may come to %d bytes at most", maxUploadPaths)
+			return failure(connect.CodeInvalidArgument, "the paths of one upload may come to %d bytes at most", maxUploadPaths)
 		}
 		if err := u.store(who, path, header.GetMetadata()); err != nil {
-			return nil, explain(err, "write", path)
+			return explain(err, "write", path)
 		}
 	}
 }
@@ -142,7 +145,6 @@ func (s *service) Compose(ctx context.Context, req *hutchv1.ComposeRequest) (*hu
 	if len(req.GetSources()) == 0 || req.GetDestination() == "" {
 		return nil, failure(connect.CodeInvalidArgument, "composing needs a destination and at least one source")
 	}
-	names := s.accounts.Names()
 	file, err := who.newDraft(path, nil, false)
 	if err != nil {
 		return nil, explain(err, "write", path)
@@ -159,7 +161,7 @@ func (s *service) Compose(ctx context.Context, req *hutchv1.ComposeRequest) (*hu
 	if err := file.commit(); err != nil {
 		return nil, explain(err, "write", path)
 	}
-	entry, err := who.describe(path, names)
+	entry, err := who.describe(path)
 	return &hutchv1.ComposeResponse{Entry: entry}, explain(err, "stat", path)
 }
 
