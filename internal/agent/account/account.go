@@ -21,6 +21,8 @@ type Account struct {
 	Home string
 	// Workdir is the template's, or else Home.
 	Workdir string
+	// Names are those of all accounts when this one was looked up.
+	Names Names
 }
 
 // Credential is the identity of the account's processes.

@@ -8,6 +8,7 @@ import (
 
 	"connectrpc.com/connect"
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 )
 
 func writeTable(t *testing.T, root, name, content string) {
@@ -31,16 +32,16 @@ func TestLookup(t *testing.T) {
 		defaults Defaults
 		want     *Account
 	}{
-		{"", Defaults{User: "user"}, &Account{"user", 1000, 1000, []uint32{1000, 27}, "/home/user", "/home/user"}},
-		{"", Defaults{User: "1000:staff", Workdir: "/app"}, &Account{"user", 1000, 50, []uint32{50, 1000, 27}, "/home/user", "/app"}},
-		{"", Defaults{User: "7:8"}, &Account{"7", 7, 8, []uint32{8}, "/", "/"}},
-		{"root", Defaults{User: "gone"}, &Account{"root", 0, 0, []uint32{0}, "/root", "/root"}},
+		{"", Defaults{User: "user"}, &Account{"user", 1000, 1000, []uint32{1000, 27}, "/home/user", "/home/user", Names{}}},
+		{"", Defaults{User: "1000:staff", Workdir: "/app"}, &Account{"user", 1000, 50, []uint32{50, 1000, 27}, "/home/user", "/app", Names{}}},
+		{"", Defaults{User: "7:8"}, &Account{"7", 7, 8, []uint32{8}, "/", "/", Names{}}},
+		{"root", Defaults{User: "gone"}, &Account{"root", 0, 0, []uint32{0}, "/root", "/root", Names{}}},
 		{"", Defaults{User: "gone"}, nil},
 		{"1000", Defaults{}, nil},
 	} {
 		directory.SetDefaults(test.defaults)
 		got, err := directory.Lookup(test.name)
-		if diff := cmp.Diff(test.want, got); diff != "" {
+		if diff := cmp.Diff(test.want, got, cmpopts.IgnoreFields(Account{}, "Names")); diff != "" {
 			t.Errorf("Lookup(%q) with %+v: %s", test.name, test.defaults, diff)
 		}
 		if test.want == nil && connect.CodeOf(err) != connect.CodeInvalidArgument {

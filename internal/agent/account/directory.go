@@ -8,6 +8,10 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"hutch/internal/agent/batch"
 )
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -61,7 +65,8 @@ func (d *Directory) Environ(account *Account, own map[string]string) map[string]
 // found, so that a guest whose account files are ruined can be repaired.
 func (d *Directory) Lookup(name string) (*Account, error) {
 	defaults := d.defaults.Load()
-	users, groups := d.users.load(), d.groups.load()
+	names := d.Names()
+	users, groups := names.users, names.groups
 
 	user, ok := users.byName[name]
 	if name == "" {
@@ -81,6 +86,7 @@ func (d *Directory) Lookup(name string) (*Account, error) {
 		GID:    user.gid,
 		Groups: []uint32{user.gid},
 		Home:   path.Join("/", user.home),
+		Names:  names,
 	}
 	for _, gid := range groups.memberships[user.name] {
 		if !slices.Contains(account.Groups, gid) {
@@ -113,7 +119,12 @@ type Names struct {
 
 // Names returns the names as they are now.
 func (d *Directory) Names() Names {
-	return Names{d.users.load(), d.groups.load()}
+	var users, groups unix.Stat_t
+	var calls batch.Batch
+	calls.Stat(d.users.path, &users)
+	calls.Stat(d.groups.path, &groups)
+	calls.Run()
+	return Names{d.users.load(&users), d.groups.load(&groups)}
 }
 
 // User gives the name of a user, or else its number.

@@ -7,7 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 const maxTableSize = 16 << 20
@@ -41,12 +42,12 @@ type table struct {
 type version struct {
 	inode   uint64
 	size    int64
-	changed syscall.Timespec
+	changed unix.Timespec
 }
 
-func (t *table) load() *entries {
-	var stat syscall.Stat_t
-	if err := syscall.Stat(t.path, &stat); err != nil || stat.Mode&syscall.S_IFMT != syscall.S_IFREG {
+// load takes the file's status, which is empty if it could not be had.
+func (t *table) load(stat *unix.Stat_t) *entries {
+	if stat.Mode&unix.S_IFMT != unix.S_IFREG {
 		return &entries{}
 	}
 	current := version{stat.Ino, stat.Size, stat.Ctim}

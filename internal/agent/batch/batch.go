@@ -96,6 +96,11 @@ func (b *Batch) path(path string) uintptr {
 
 const workingDirectory = ^uintptr(-unix.AT_FDCWD - 1)
 
+// Stat adds that call.
+func (b *Batch) Stat(path string, stat *unix.Stat_t) {
+	b.add(unix.SYS_NEWFSTATAT, workingDirectory, b.path(path), address(b, stat))
+}
+
 // Lstat adds that call.
 func (b *Batch) Lstat(path string, stat *unix.Stat_t) Call {
 	return b.add(unix.SYS_NEWFSTATAT, workingDirectory, b.path(path), address(b, stat), unix.AT_SYMLINK_NOFOLLOW)

@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"hutch/internal/agent/account"
 	"hutch/internal/agent/batch"
 	"hutch/internal/gen/hutchv1"
 )
@@ -76,15 +75,15 @@ func (a *actor) survey(paths ...string) (glances []glance, err error) {
 }
 
 // describe gives the entry for a path, or the kernel's error.
-func (a *actor) describe(path string, names account.Names) (*hutchv1.Entry, error) {
+func (a *actor) describe(path string) (*hutchv1.Entry, error) {
 	glances, err := a.survey(path)
 	if err != nil {
 		return nil, err
 	}
-	return a.entryOf(&glances[0], names)
+	return a.entryOf(&glances[0])
 }
 
-func (a *actor) entryOf(g *glance, names account.Names) (*hutchv1.Entry, error) {
+func (a *actor) entryOf(g *glance) (*hutchv1.Entry, error) {
 	if g.err != nil {
 		return nil, missingBelowFile(g.err)
 	}
@@ -94,8 +93,8 @@ func (a *actor) entryOf(g *glance, names account.Names) (*hutchv1.Entry, error) 
 		Type:     fileTypes[kind(stat)],
 		Size:     stat.Size,
 		Mode:     stat.Mode & modeBits,
-		Owner:    names.User(stat.Uid),
-		Group:    names.Group(stat.Gid),
+		Owner:    a.Names.User(stat.Uid),
+		Group:    a.Names.Group(stat.Gid),
 		Modified: &timestamppb.Timestamp{Seconds: min(max(stat.Mtim.Sec, minTime), maxTime), Nanos: int32(max(stat.Mtim.Nsec, 0))}, //nolint:gosec // Below a billion.
 	}
 	// The rest is left out if it cannot be had: the entry exists all the same.

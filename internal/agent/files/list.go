@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
 
-	"hutch/internal/agent/account"
 	"hutch/internal/gen/hutchv1"
 )
 
@@ -22,7 +21,7 @@ func (s *service) ListDirectory(ctx context.Context, req *hutchv1.ListDirectoryR
 		return err
 	}
 	defer who.rest()
-	l := &listing{who: who, names: s.accounts.Names(), stream: stream}
+	l := &listing{who: who, stream: stream}
 	if err := who.do(func() error { return checkDirectory(path) }); err != nil {
 		return explain(err, "list", path)
 	}
@@ -34,7 +33,6 @@ func (s *service) ListDirectory(ctx context.Context, req *hutchv1.ListDirectoryR
 
 type listing struct {
 	who    *actor
-	names  account.Names
 	stream *connect.ServerStream[hutchv1.ListDirectoryResponse]
 	batch  []*hutchv1.Entry
 	size   int
@@ -51,10 +49,11 @@ func (l *listing) walk(ctx context.Context, directory string, depth uint32) erro
 		return explain(err, "list", directory)
 	}
 	slices.Sort(children)
-	for i, name := range children {
-		children[i] = filepath.Join(directory, name)
-	}
-	for paths := range slices.Chunk(children, surveySize) {
+	for names := range slices.Chunk(children, surveySize) {
+		paths := make([]string, len(names))
+		for i, name := range names {
+			paths[i] = filepath.Join(directory, name)
+		}
 		glances, err := l.who.survey(paths...)
 		if err != nil {
 			return explain(err, "list", directory)
@@ -69,7 +68,7 @@ func (l *listing) walk(ctx context.Context, directory string, depth uint32) erro
 }
 
 func (l *listing) add(ctx context.Context, g *glance, depth uint32) error {
-	entry, err := l.who.entryOf(g, l.names)
+	entry, err := l.who.entryOf(g)
 	if isMissing(err) {
 		return nil
 	} else if err != nil {

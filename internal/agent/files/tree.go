@@ -23,7 +23,7 @@ func (s *service) Stat(_ context.Context, req *hutchv1.StatRequest) (*hutchv1.St
 		return nil, err
 	}
 	defer who.rest()
-	entry, err := who.describe(path, s.accounts.Names())
+	entry, err := who.describe(path)
 	return &hutchv1.StatResponse{Entry: entry}, explain(err, "stat", path)
 }
 
@@ -33,7 +33,6 @@ func (s *service) MakeDirectory(_ context.Context, req *hutchv1.MakeDirectoryReq
 		return nil, err
 	}
 	defer who.rest()
-	names := s.accounts.Names()
 	err = who.do(func() error {
 		err := unix.Mkdir(path, directoryMode)
 		if errors.Is(err, unix.ENOENT) {
@@ -47,7 +46,7 @@ func (s *service) MakeDirectory(_ context.Context, req *hutchv1.MakeDirectoryReq
 	if err != nil {
 		return nil, explain(err, "make the directory", path)
 	}
-	entry, err := who.describe(path, names)
+	entry, err := who.describe(path)
 	return &hutchv1.MakeDirectoryResponse{Entry: entry}, explain(err, "stat", path)
 }
 
@@ -73,7 +72,6 @@ func (s *service) Move(_ context.Context, req *hutchv1.MoveRequest) (*hutchv1.Mo
 	if err != nil {
 		return nil, err
 	}
-	names := s.accounts.Names()
 	if err := who.do(func() error { return unix.Lstat(source, new(unix.Stat_t)) }); err != nil {
 		return nil, explain(missingBelowFile(err), "move", source)
 	}
@@ -90,7 +88,7 @@ func (s *service) Move(_ context.Context, req *hutchv1.MoveRequest) (*hutchv1.Mo
 	if err != nil {
 		return nil, explain(err, "move '"+source+"' to", destination)
 	}
-	entry, err := who.describe(destination, names)
+	entry, err := who.describe(destination)
 	return &hutchv1.MoveResponse{Entry: entry}, explain(err, "stat", destination)
 }
 

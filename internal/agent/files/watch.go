@@ -94,16 +94,15 @@ func (w *watch) pump() bool {
 		return false
 	}
 	if err == nil {
+		if w.includeEntry {
+			w.account.Names = w.service.accounts.Names()
+		}
 		who := w.service.actAs(w.account)
 		defer who.rest()
-		var names account.Names
-		if w.includeEntry {
-			names = w.service.accounts.Names()
-		}
 		err = w.tree.interpret(who, w.buffer[:n], func(name string, change hutchv1.FileEventType) error {
 			event := &hutchv1.FileEvent{Name: printable(name), Type: change}
 			if w.includeEntry && change != eventRemove && change != eventRename {
-				event.Entry, _ = who.describe(filepath.Join(w.tree.path, name), names) // it may be gone already
+				event.Entry, _ = who.describe(filepath.Join(w.tree.path, name)) // it may be gone already
 			}
 			return w.push(event)
 		})
