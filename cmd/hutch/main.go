@@ -5,8 +5,10 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/alecthomas/kong"
 	"github.com/willabides/kongplete"
@@ -40,6 +42,10 @@ type commands struct {
 }
 
 func main() {
+	// A first collection would take a sixth of a short command's time.
+	usual := debug.SetGCPercent(-1)
+	time.AfterFunc(50*time.Millisecond, func() { debug.SetGCPercent(usual) })
+
 	var cli commands
 	parser := kong.Must(&cli,
 		kong.Name("hutch"),

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"golang.org/x/net/http/httpguts"
@@ -37,7 +38,10 @@ var reservedHeaders = []string{
 	"Connection", "Content-Length", "Host", "Keep-Alive", "Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade",
 }
 
-var maskedHost = regexp.MustCompile(`^([\w.-]{1,253}|\[[0-9a-fA-F:.]+\])(:\d{1,5})?$`)
+// Its long repeats would slow the start of every command.
+var maskedHost = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^([\w.-]{1,253}|\[[0-9a-fA-F:.]+\])(:\d{1,5})?$`)
+})
 
 // ValidateNetwork checks the network settings and the identities. Stored settings
 // pass through it at every resume, so it may only ever grow more lenient.
@@ -77,7 +81,7 @@ func DomainPattern(text string) string {
 func (e Egress) Offline() bool { return e.AllowInternet != nil && !*e.AllowInternet }
 
 func (i Ingress) validate() error {
-	if i.MaskHost != "" && !maskedHost.MatchString(strings.ReplaceAll(i.MaskHost, "${PORT}", "80")) {
+	if i.MaskHost != "" && !maskedHost().MatchString(strings.ReplaceAll(i.MaskHost, "${PORT}", "80")) {
 		return Errorf(ErrInvalid, "maskRequestHost %.300q is not an ASCII host with an optional port", i.MaskHost)
 	}
 	for _, port := range i.HTTPSPorts {

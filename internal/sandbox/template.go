@@ -3,6 +3,7 @@ package sandbox
 import (
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -103,11 +104,14 @@ type Ref struct {
 	Tag string
 }
 
-var refPattern = regexp.MustCompile(`^(?:([^/:]{1,128})/)?([a-z0-9_-]{1,128})(?::([a-z0-9_.-]{1,128}))?$`)
+// Its long repeats would slow the start of every command.
+var refPattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(?:([^/:]{1,128})/)?([a-z0-9_-]{1,128})(?::([a-z0-9_.-]{1,128}))?$`)
+})
 
 // ParseRef parses a reference, ignoring the case of its name and tag.
 func ParseRef(text string) (Ref, error) {
-	m := refPattern.FindStringSubmatch(strings.ToLower(text))
+	m := refPattern().FindStringSubmatch(strings.ToLower(text))
 	if m == nil {
 		return Ref{}, Errorf(ErrInvalid,
 			"%.200q is not a template reference: use [team/]name[:tag], of up to 128 letters, digits, '-' and '_' each (a tag may also hold '.')", text)
