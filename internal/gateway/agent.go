@@ -19,6 +19,7 @@ type call struct {
 	link   *link
 	header http.Header
 	memory *account
+	reply  *runWriter
 }
 
 type callKey struct{}
@@ -82,7 +83,8 @@ func (g *Gateway) serveRun(w http.ResponseWriter, r *http.Request, l *link) {
 		return
 	}
 	defer memory.close()
-	ctx, cancel := context.WithCancel(context.WithValue(r.Context(), callKey{}, &call{link: l, header: r.Header, memory: memory}))
+	reply := &runWriter{ResponseWriter: w, run: l.ctx}
+	ctx, cancel := context.WithCancel(context.WithValue(r.Context(), callKey{}, &call{link: l, header: r.Header, memory: memory, reply: reply}))
 	defer cancel()
 	request := r.WithContext(ctx)
 	if !isTransfer(r) {
@@ -97,7 +99,6 @@ func (g *Gateway) serveRun(w http.ResponseWriter, r *http.Request, l *link) {
 		_ = control.SetReadDeadline(time.Now())
 		_ = control.SetWriteDeadline(time.Now().Add(partingTime))
 	})
-	reply := &runWriter{ResponseWriter: w, run: l.ctx}
 	func() {
 		// Deferred because a handler may abort, and w must not be touched after that.
 		defer func() {
@@ -125,6 +126,8 @@ type runWriter struct {
 	http.ResponseWriter
 	run   context.Context
 	begun bool
+	// gathering puts off flushes.
+	gathering bool
 }
 
 func (w *runWriter) open() bool {
@@ -149,9 +152,18 @@ func (w *runWriter) Write(p []byte) (int, error) {
 }
 
 func (w *runWriter) Flush() {
-	if w.open() {
+	if !w.gathering && w.open() {
 		_ = http.NewResponseController(w.ResponseWriter).Flush()
 	}
+}
+
+// inOneFlush sends many messages of a stream together. Connect flushes after each.
+func (w *runWriter) inOneFlush(send func() error) error {
+	w.gathering = true
+	err := send()
+	w.gathering = false
+	w.Flush()
+	return err
 }
 
 func (w *runWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

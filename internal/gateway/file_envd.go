@@ -74,12 +74,14 @@ func (envdFiles) WatchDir(ctx context.Context, req *envdfiles.WatchDirRequest, s
 			quiet.Event = &envdfiles.WatchDirResponse_Keepalive{Keepalive: &envdfiles.WatchDirResponse_KeepAlive{}}
 			return err
 		}
-		for _, event := range batch.GetEvents() {
-			if err := stream.Send(&envdfiles.WatchDirResponse{Event: &envdfiles.WatchDirResponse_Filesystem{Filesystem: filesystemEvent(event)}}); err != nil {
-				return err
+		return callOf(ctx).reply.inOneFlush(func() error {
+			for _, event := range batch.GetEvents() {
+				if err := stream.Send(&envdfiles.WatchDirResponse{Event: &envdfiles.WatchDirResponse_Filesystem{Filesystem: filesystemEvent(event)}}); err != nil {
+					return err
+				}
 			}
-		}
-		return nil
+			return nil
+		})
 	})
 }
 
