@@ -19,7 +19,8 @@ import (
 // maxUploadPaths bounds the reply to one upload.
 const maxUploadPaths = 16 << 20
 
-var uploadReaders = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 64<<10) }}
+// An upload's reader holds a whole chunk and what frames it.
+var uploadReaders = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, chunkSize+8<<10) }}
 
 // serveUpload speaks the protocol of spec/upload.proto.
 func (s *service) serveUpload(w http.ResponseWriter, r *http.Request) {
@@ -52,9 +53,7 @@ func (s *service) upload(body *bufio.Reader, confirm func(paths []byte)) error {
 		return err
 	}
 	defer who.rest()
-	buffer := chunks.Get().(*[chunkSize]byte)
-	defer chunks.Put(buffer)
-	u := &upload{body: body, buffer: buffer[:]}
+	u := &upload{body: body}
 	var paths []byte
 	seen := map[string]bool{}
 	for {
@@ -84,26 +83,26 @@ func (s *service) upload(body *bufio.Reader, confirm func(paths []byte)) error {
 
 // An upload is at one chunk of its body.
 type upload struct {
-	body   *bufio.Reader
-	buffer []byte
-	chunk  guestv1.UploadChunk
-	data   []byte
+	body  *bufio.Reader
+	chunk guestv1.UploadChunk
+	// data lies in body's buffer until the next read.
+	data []byte
 	// lastWasNew is whether the latest small file did not exist before.
 	lastWasNew bool
 }
 
-func (u *upload) next() error {
+func (u *upload) next() (err error) {
 	if err := protodelim.UnmarshalFrom(u.body, &u.chunk); err != nil {
 		return incomplete(err)
 	}
 	if u.chunk.GetSize() > chunkSize {
 		return incomplete(bufio.ErrTooLong)
 	}
-	u.data = u.buffer[:u.chunk.GetSize()]
-	if _, err := io.ReadFull(u.body, u.data); err != nil {
+	if u.data, err = u.body.Peek(int(u.chunk.GetSize())); err != nil {
 		return incomplete(err)
 	}
-	return nil
+	_, err = u.body.Discard(len(u.data))
+	return err
 }
 
 func incomplete(err error) error {
