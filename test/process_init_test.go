@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"syscall"
 	"testing"
 
 	"hutch/internal/gen/hutchv1"
@@ -37,6 +38,13 @@ func TestInit(t *testing.T) {
 		box.Exec(t, "sudo bash -c 'kill -KILL -1'")
 		if got := box.Run(t, "cat /proc/1/comm"); got != "hutch-agent\n" {
 			t.Errorf("process 1 is %q", got)
+		}
+	})
+
+	t.Run("alone may batch system calls", func(t *testing.T) {
+		script := fmt.Sprintf(`sudo python3 -c 'import ctypes; print(ctypes.CDLL(None, use_errno=True).syscall(%d, 0, 0), ctypes.get_errno())'`, syscall.SYS_NFSSERVCTL)
+		if got, want := box.Run(t, script), fmt.Sprintf("-1 %d\n", syscall.ENOSYS); got != want {
+			t.Errorf("got %q, want %q", got, want)
 		}
 	})
 
