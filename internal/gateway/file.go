@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/url"
 	"sync"
-	"time"
 
 	"connectrpc.com/connect"
 
@@ -126,33 +125,6 @@ func listDirectory(ctx context.Context, req *hutchv1.ListDirectoryRequest, send 
 
 func (nativeFiles) Watch(ctx context.Context, req *hutchv1.WatchRequest, stream *connect.ServerStream[hutchv1.WatchResponse]) error {
 	return watch(ctx, req, stream.Send)
-}
-
-// lateBeat is how overdue a watch's next message may be. A busy guest is slow, and
-// a watch that is given up is lost.
-const lateBeat = 20 * time.Second
-
-// watch never returns nil. Unlike output, events have no offset to go on from.
-func watch(ctx context.Context, req *hutchv1.WatchRequest, send func(*hutchv1.WatchResponse) error) error {
-	req.User = cmp.Or(req.GetUser(), userOf(ctx))
-	kept := keepAlive(ctx, send, &hutchv1.WatchResponse{})
-	defer kept.stop()
-	listening, giveUp := context.WithCancel(ctx)
-	defer giveUp()
-	heard := func() {}
-	err := relay(listening, filesOf(ctx).Watch, req, func(batch *hutchv1.WatchResponse) error {
-		heard()
-		err := kept.send(batch)
-		// An older agent promises nothing.
-		if within := time.Duration(batch.GetNextWithinMs()) * time.Millisecond; within > 0 {
-			heard = linkOf(ctx).afterRunning(listening, within+lateBeat, giveUp)
-		}
-		return err
-	})
-	if err == nil || ctx.Err() == nil && blamesLink(err) && connect.CodeOf(err) != connect.CodeDeadlineExceeded {
-		return connect.NewError(connect.CodeUnavailable, errors.New("the watch has ended because the link to the sandbox broke"))
-	}
-	return err
 }
 
 // relay sends on each message of a stream from the agent.

@@ -994,7 +994,8 @@ func (x *WatchRequest) GetIncludeEntry() bool {
 type WatchResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Events []*FileEvent           `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
-	// If not zero, another message follows within this time, events or none.
+	// From an agent to the server only: if not zero, another message follows
+	// within this time, events or none.
 	NextWithinMs  uint32 `protobuf:"varint,2,opt,name=next_within_ms,json=nextWithinMs,proto3" json:"next_within_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

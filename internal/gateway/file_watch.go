@@ -1,0 +1,41 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"hutch/internal/gen/hutchv1"
+)
+
+// lateBeat is how overdue a watch's next message may be. A busy guest is slow, and
+// a watch that is given up is lost.
+const lateBeat = 20 * time.Second
+
+// watch never returns nil. Unlike output, events have no offset to go on from.
+func watch(ctx context.Context, req *hutchv1.WatchRequest, send func(*hutchv1.WatchResponse) error) error {
+	req.User = cmp.Or(req.GetUser(), userOf(ctx))
+	kept := keepAlive(ctx, send, &hutchv1.WatchResponse{})
+	defer kept.stop()
+	listening, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	armed, heard := false, func() {}
+	err := relay(listening, filesOf(ctx).Watch, req, func(batch *hutchv1.WatchResponse) (err error) {
+		heard()
+		if events := batch.GetEvents(); len(events) > 0 || !armed {
+			armed, err = true, kept.send(&hutchv1.WatchResponse{Events: events})
+		}
+		// An older agent promises nothing.
+		if within := time.Duration(batch.GetNextWithinMs()) * time.Millisecond; within > 0 {
+			heard = linkOf(ctx).afterRunning(listening, within+lateBeat, giveUp)
+		}
+		return err
+	})
+	if err == nil || ctx.Err() == nil && blamesLink(err) && connect.CodeOf(err) != connect.CodeDeadlineExceeded {
+		return connect.NewError(connect.CodeUnavailable, errors.New("the watch has ended because the link to the sandbox broke"))
+	}
+	return err
+}
