@@ -10,6 +10,7 @@ export PATH := $(CURDIR)/.cache/tools:$(PATH):/usr/sbin:/sbin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),env,sudo --preserve-env env "PATH=$(PATH)" HOME=/root)
 GO_TEST := go test -count=1 -exec '$(AS_ROOT)'
 go_install = GOBIN=$(CURDIR)/.cache/tools go -C tools/$(1) install tool
+ENGINE_BUILD = $(if $(filter arm64,$(shell go env GOARCH)),flag=$$(tools/gvisor-arm64) && go build $$flag,go build)
 
 BIN := bin
 PREFIX := /usr/local
@@ -22,7 +23,7 @@ VERSION := $(shell packaging/version)
 
 # Only hutch carries the version, so that a release changes the engine only if its source did.
 build:
-	go build -ldflags='-s -w' -o $(BIN)/ ./cmd/hutch-*
+	$(ENGINE_BUILD) -ldflags='-s -w' -o $(BIN)/ ./cmd/hutch-*
 	go build -ldflags='-s -w -X main.version=$(VERSION)' -o $(BIN)/ ./cmd/hutch
 
 install: setup-server build
@@ -74,7 +75,7 @@ e2e: setup-clients build other-build
 # For tests of upgrades: an engine that behaves differently, and an agent whose
 # every function lies at another address.
 other-build: build
-	go build -ldflags='-s -w -randlayout=1' -o .cache/other-build/ ./test/otherbuild/hutch-engine ./cmd/hutch-agent
+	$(ENGINE_BUILD) -ldflags='-s -w -randlayout=1' -o .cache/other-build/ ./test/otherbuild/hutch-engine ./cmd/hutch-agent
 	ln -f bin/hutch bin/hutch-interpreter .cache/other-build
 
 # What today's programs store, for later ones to open: make record NAME=2-what-changed
