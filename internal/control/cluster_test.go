@@ -464,6 +464,33 @@ func TestDatabaseAway(t *testing.T) {
 	})
 }
 
+func TestRepeatedForkGetsACopyThatTheDatabaseHeldUp(t *testing.T) {
+	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
+		id := a.create()
+		fork := func(in *instance) (string, error) {
+			return in.once("key", func(ctx context.Context) (string, error) {
+				forks, err := in.Fork(ctx, team, id, 1, time.Hour)
+				if err != nil || forks[0].Err != nil {
+					return "no copy", err
+				}
+				return forks[0].Sandbox.ID, nil
+			})
+		}
+		release := s.stall(a, "Start", true)
+		first := inBackground(func() error { _, err := fork(a); return err })
+		s.setDatabaseAway(true)
+		release()
+		wantEqual(t, <-first != nil, true)
+		s.setDatabaseAway(false)
+		pass(aWhile)
+		made, err := fork(b)
+		must(t, err)
+		b.wantWhole(made, 1)
+		wantEqual(t, len(b.list()), 2)
+		s.wantNoLeak(b)
+	})
+}
+
 func TestResumesOutlastTheDatabase(t *testing.T) {
 	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
 		recorded, unrecorded := a.create(), a.create()

@@ -134,10 +134,19 @@ func (c *Control) Fork(ctx context.Context, teamID, id string, count int, timeou
 				defer unlocks[i]()
 				forks[i] = c.startFork(ctx, id)
 			}
+			// A reply that is kept must not disown a copy. A repeat gets them all.
+			if forks[i].Err != nil && requestOf(ctx) != nil && c.mayYetRun(ctx, id) {
+				return sandbox.Errorf(sandbox.ErrUnavailable, "a copy has not started yet, so repeat the call: %s", forks[i].Err.Error())
+			}
 			return nil
 		})
 	}
 	return forks, group.Wait()
+}
+
+func (c *Control) mayYetRun(ctx context.Context, id string) bool {
+	sb, err := c.store.Sandbox(ctx, id)
+	return !errors.Is(err, sandbox.ErrNotFound) && (err != nil || sb.Phase != sandbox.Killing)
 }
 
 // recordForks saves a sandbox and records as many copies as the quota allows. It

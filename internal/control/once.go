@@ -109,10 +109,16 @@ func withRequest(ctx context.Context, r *store.Request) context.Context {
 	return context.WithValue(ctx, requestKey{}, r)
 }
 
+// requestOf gives nil unless the call has an idempotency key.
+func requestOf(ctx context.Context) *store.Request {
+	r, _ := ctx.Value(requestKey{}).(*store.Request)
+	return r
+}
+
 // noteEffect is the step that notes what an idempotent request did, or nil for any
 // other request.
 func noteEffect(ctx context.Context, effect any) store.Step {
-	if r, _ := ctx.Value(requestKey{}).(*store.Request); r != nil {
+	if r := requestOf(ctx); r != nil {
 		return store.NoteEffect(r, effect)
 	}
 	return nil
@@ -125,7 +131,7 @@ func undoCreate(sb *sandbox.Sandbox) store.Step {
 
 // earlierEffect gives what an earlier attempt at this request noted, if anything.
 func earlierEffect[T any](ctx context.Context) (effect T, repeated bool) {
-	r, _ := ctx.Value(requestKey{}).(*store.Request)
+	r := requestOf(ctx)
 	repeated = r != nil && json.Unmarshal([]byte(r.Effect), &effect) == nil
 	return effect, repeated
 }

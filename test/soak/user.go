@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
@@ -184,6 +185,11 @@ func (u *user) fork(ctx context.Context, b *box) error {
 		return err
 	}
 	for _, fork := range forks {
+		// Its node may have been killed. Should it run all the same, it is found at the end.
+		if bytes.Contains(fork.Error, []byte(`"code":503`)) {
+			u.api.add("copies that failed")
+			continue
+		}
 		if fork.Error != nil {
 			return fmt.Errorf("a copy failed: %s", fork.Error)
 		}
