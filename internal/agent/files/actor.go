@@ -3,19 +3,13 @@ package files
 import (
 	"errors"
 	"io/fs"
-	"os"
 	"runtime"
-	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"hutch/internal/agent/account"
 	"hutch/internal/agent/batch"
-	"hutch/internal/agent/child"
 )
-
-const sudoPatience = 20 * time.Second
 
 // An actor does one goroutine's file operations with an account's rights.
 type actor struct {
@@ -106,35 +100,4 @@ func raiseCapabilities() error {
 	}
 	sets[0].Effective, sets[1].Effective = sets[0].Permitted, sets[1].Permitted
 	return unix.Capset(&header, &sets[0])
-}
-
-// canSudo asks sudo itself for a root shell, which a rule for some one command
-// does not grant. Nothing is remembered, because the rules can change at any time.
-func canSudo(who *account.Account) bool {
-	const sudo = "/usr/bin/sudo"
-	// Only a program that root has trusted can vouch for anyone.
-	var stat unix.Stat_t
-	if unix.Stat(sudo, &stat) != nil || stat.Uid != 0 || stat.Mode&unix.S_ISUID == 0 {
-		return false
-	}
-	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
-	if err != nil {
-		return false
-	}
-	defer null.Close()
-	pid, exited, err := child.Start(sudo, []string{"sudo", "-n", "-k", "-u", "root", "/bin/sh", "-c", ":"}, &syscall.ProcAttr{
-		Dir:   "/",
-		Files: []uintptr{null.Fd(), null.Fd(), null.Fd()},
-		Sys:   &syscall.SysProcAttr{Credential: who.Credential(), Setsid: true},
-	})
-	if err != nil {
-		return false
-	}
-	select {
-	case status := <-exited:
-		return status.Exited() && status.ExitStatus() == 0
-	case <-time.After(sudoPatience):
-		_ = unix.Kill(-pid, unix.SIGKILL)
-		return false
-	}
 }

@@ -38,14 +38,7 @@ type service struct {
 
 // Mount adds the file routes to the agent's.
 func Mount(mux *http.ServeMux, accounts *account.Directory, options ...connect.HandlerOption) {
-	newService(accounts, canSudo).mount(mux, options...)
-}
-
-func newService(accounts *account.Directory, canSudo func(*account.Account) bool) *service {
-	return &service{accounts: accounts, canSudo: canSudo, watchers: watchers{byID: map[string]*watch{}}}
-}
-
-func (s *service) mount(mux *http.ServeMux, options ...connect.HandlerOption) {
+	s := &service{accounts: accounts, canSudo: shareAnswers(canSudo), watchers: watchers{byID: map[string]*watch{}}}
 	mux.Handle(hutchv1.NewFileServiceHandler(s, options...))
 	mux.HandleFunc("GET /v1/files", s.serveDownload)
 	mux.HandleFunc("POST /v1/uploads", s.serveUpload)
