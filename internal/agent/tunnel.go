@@ -10,6 +10,9 @@ import (
 	"hutch/internal/tunnel"
 )
 
+// tunnelBuffer is large because system calls are dear in a guest.
+const tunnelBuffer = 512 << 10
+
 // serveTunnel answers CONNECT localhost:<port> with a byte stream to a server that
 // listens on the guest's loopback only, which the node cannot dial itself.
 func serveTunnel(w http.ResponseWriter, r *http.Request) {
@@ -36,6 +39,6 @@ func serveTunnel(w http.ResponseWriter, r *http.Request) {
 	}
 	defer client.Close()
 	if _, err := io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n"); err == nil {
-		tunnel.Join(context.Background(), client, server)
+		tunnel.JoinBuffered(context.Background(), client, server, tunnelBuffer)
 	}
 }

@@ -16,13 +16,17 @@ const (
 	// Protocol is the value of the Upgrade header.
 	Protocol = "tcp"
 
-	bufferSize = 128 << 10
+	// A buffer begins small, for the many connections that carry little, and doubles when it fills.
+	firstBuffer, largestBuffer = 16 << 10, 128 << 10
 )
 
 // Join copies both ways until both have ended, and closes the connections. A
 // clean end is passed on as a half-close. A failure, or the end of ctx, resets
 // both sides, so that a cut stream never looks whole.
-func Join(ctx context.Context, a, b net.Conn) {
+func Join(ctx context.Context, a, b net.Conn) { JoinBuffered(ctx, a, b, largestBuffer) }
+
+// JoinBuffered is Join with buffers that may grow to that size.
+func JoinBuffered(ctx context.Context, a, b net.Conn, size int) {
 	abort := func() {
 		Reset(a)
 		Reset(b)
@@ -31,7 +35,7 @@ func Join(ctx context.Context, a, b net.Conn) {
 	var directions sync.WaitGroup
 	for _, ends := range [][2]net.Conn{{a, b}, {b, a}} {
 		directions.Go(func() {
-			if pass(ends[0], ends[1]) != nil {
+			if pass(ends[0], ends[1], size) != nil {
 				abort()
 			}
 		})
@@ -41,19 +45,30 @@ func Join(ctx context.Context, a, b net.Conn) {
 	_ = b.Close()
 }
 
-var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+// Copy is io.Copy in few, large system calls.
+func Copy(to io.Writer, from io.Reader) error { return copyBuffered(to, from, largestBuffer) }
 
-// Copy is io.Copy in few, large system calls, which are dear in a guest.
-func Copy(to io.Writer, from io.Reader) error {
-	buffer := buffers.Get().(*[bufferSize]byte)
-	defer buffers.Put(buffer)
-	// The wrappers hide the methods by which a TCP connection would bring its own buffer.
-	_, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, buffer[:])
-	return err
+func copyBuffered(to io.Writer, from io.Reader, size int) error {
+	for buffer := make([]byte, firstBuffer); ; {
+		n, err := from.Read(buffer)
+		if n > 0 {
+			if _, err := to.Write(buffer[:n]); err != nil {
+				return err
+			}
+		}
+		switch {
+		case err == io.EOF:
+			return nil
+		case err != nil:
+			return err
+		case n == len(buffer) && n < size:
+			buffer = make([]byte, min(2*n, size))
+		}
+	}
 }
 
-func pass(to, from net.Conn) error {
-	if err := Copy(to, from); err != nil {
+func pass(to, from net.Conn, size int) error {
+	if err := copyBuffered(to, from, size); err != nil {
 		return err
 	}
 	if half, ok := beneath[interface{ CloseWrite() error }](to); ok {
