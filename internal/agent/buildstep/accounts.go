@@ -40,14 +40,20 @@ func readTable(file string) (*table, error) {
 
 // find returns the row with at least so many fields that has this name or number.
 func (t *table) find(nameOrID string, fields int) []string {
-	for _, field := range []int{nameField, idField} {
-		for _, row := range t.rows {
-			if len(row) >= fields && row[field] == nameOrID {
-				return row
-			}
+	wanted, isID := parseID(nameOrID)
+	var numbered []string
+	for _, row := range t.rows {
+		if len(row) < fields {
+			continue
+		}
+		if row[nameField] == nameOrID {
+			return row
+		}
+		if id, ok := parseID(row[idField]); ok && isID && id == wanted && numbered == nil {
+			numbered = row
 		}
 	}
-	return nil
+	return numbered
 }
 
 // add appends a row for a name, or for a number, which it gives a name.
@@ -92,9 +98,12 @@ func lookup(spec string) (account, error) {
 	}
 	var a account
 	if row := users.find(user, homeField+1); row != nil {
-		a.uid, _ = parseID(row[idField])
-		a.gid, _ = parseID(row[gidField])
-		a.home = row[homeField]
+		uid, uidOK := parseID(row[idField])
+		gid, gidOK := parseID(row[gidField])
+		if !uidOK || !gidOK {
+			return account{}, fmt.Errorf("/etc/passwd gives %q an id that is no number", user)
+		}
+		a = account{uid: uid, gid: gid, home: row[homeField]}
 	} else if id, ok := parseID(user); ok {
 		a.uid, a.gid = id, id
 	} else {

@@ -10,6 +10,7 @@ import (
 
 // Adding an account keeps every byte of the others, and gives it a number of its own.
 func FuzzAccountTable(f *testing.F) {
+	f.Add("", "00")
 	f.Add("root:x:0:0::/root:/bin/sh\r\n# a note\n\n+::::::\nuser:x:1000:1000::/home/user:", "new")
 	f.Add("", "1000")
 	f.Fuzz(func(t *testing.T, text, name string) {
