@@ -36,7 +36,7 @@ func (t *Tree) Import(ctx context.Context, archive io.Reader, progress func(stri
 		return v1.Config{}, err
 	}
 	var size int64
-	err = t.decompress(ctx, archive, func(plain io.Reader) (err error) {
+	err = t.decompress(ctx, archive, io.Discard, func(plain io.Reader) (err error) {
 		size, err = io.Copy(file, plain)
 		return blameInput(err, "the archive")
 	})

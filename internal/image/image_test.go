@@ -146,6 +146,13 @@ func TestLayersDeleteOnlyWhatCameBefore(t *testing.T) {
 	), map[string]string{"d": "/", "d/sub": "/", "d/sub/new": "2", "kept": "2", "twin": "1"})
 }
 
+func TestDeletionsBelowAReplacedDirectoryAreNoFault(t *testing.T) {
+	expect(t, newTree(t, DefaultLimits,
+		archive(file("a/x", "1"), file("a/sub/y", "1"), file("b/x", "1"), file("lib/x", "1")),
+		archive(file("a", "2"), file("a/.wh.x", ""), file("a/sub/.wh.y", ""), special(tar.TypeSymlink, "b", "lib"), file("b/.wh.x", "")),
+	), map[string]string{"a": "2", "b": "-> lib", "lib": "/", "lib/x": "1"})
+}
+
 func TestOverlayDeletions(t *testing.T) {
 	tree := reread(t, newTree(t, DefaultLimits, archive(file("a", "1"), file("b/x", "1"), file("d/old", "1"), file("e/old", "1"))))
 	opaque := special(tar.TypeDir, "./d/", "")

@@ -80,11 +80,15 @@ func (a *applier) add(h *tar.Header) error {
 		return err
 	}
 	parent, name := path.Split(full)
+	hidden, isWhiteout := strings.CutPrefix(name, whiteoutPrefix)
+	if isWhiteout = isWhiteout && a.format == OCILayer; isWhiteout && a.hasReplaced(parent) {
+		return nil
+	}
 	dir, err := a.mkdirAll(parent)
 	if err != nil {
 		return err
 	}
-	if hidden, ok := strings.CutPrefix(name, whiteoutPrefix); ok && a.format == OCILayer {
+	if isWhiteout {
 		if name == opaqueName {
 			a.clear(dir)
 		} else {
@@ -168,6 +172,18 @@ func (a *applier) linked(h *tar.Header) (*inode, error) {
 		return nil, invalid("%q is a hard link to %q, which is not a file of the image", h.Name, h.Linkname)
 	}
 	return n, nil
+}
+
+// hasReplaced reports whether this layer has put a file or a link in the way to a
+// directory. What earlier layers had there is then gone already.
+func (a *applier) hasReplaced(dir string) bool {
+	at := child{inode: a.root}
+	for name := range strings.FieldsFuncSeq(dir, func(r rune) bool { return r == '/' }) {
+		if at = at.children[name]; !at.is(unix.S_IFDIR) {
+			return at.layer == a.layer
+		}
+	}
+	return false
 }
 
 // hide removes what earlier layers put at a name.

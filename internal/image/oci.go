@@ -5,6 +5,8 @@ import (
 	"bytes"
 	"compress/bzip2"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -31,6 +33,9 @@ func (t *Tree) applyImage(ctx context.Context, config *v1.ConfigFile, layers []l
 	if p := config.Platform(); p != nil && p.Architecture != "" && !p.Satisfies(platform) {
 		return v1.Config{}, invalid("it is for %s, and this machine runs %s", p, platform)
 	}
+	if kind := config.RootFS.Type; kind != "" && kind != "layers" {
+		return v1.Config{}, invalid("its root is of the unknown type %.100q", kind)
+	}
 	if len(layers) > maxLayers {
 		return v1.Config{}, invalid("it has more than %d layers", maxLayers)
 	}
@@ -40,18 +45,23 @@ func (t *Tree) applyImage(ctx context.Context, config *v1.ConfigFile, layers []l
 		if err != nil {
 			return v1.Config{}, invalid("layer %d: %v", i+1, err)
 		}
-		err = t.decompress(ctx, layer, func(plain io.Reader) error { return t.Apply(plain, OCILayer) })
+		sum := sha256.New()
+		err = t.decompress(ctx, layer, sum, func(plain io.Reader) error { return t.Apply(plain, OCILayer) })
 		_ = layer.Close()
 		if err != nil {
 			return v1.Config{}, err
+		}
+		// Nothing else checks a layer that an archive holds uncompressed.
+		if want := config.RootFS.DiffIDs; i < len(want) && want[i].Algorithm == "sha256" && want[i].Hex != hex.EncodeToString(sum.Sum(nil)) {
+			return v1.Config{}, invalid("layer %d is damaged: its checksum is not %s", i+1, want[i])
 		}
 	}
 	return config.Config, nil
 }
 
-// decompress gives use the plain bytes of a stream. It then reads to the end,
-// where checksums are verified.
-func (t *Tree) decompress(ctx context.Context, stream io.Reader, use func(io.Reader) error) error {
+// decompress gives use the plain bytes of a stream, and sum all of them. It reads
+// to the end, where checksums are verified.
+func (t *Tree) decompress(ctx context.Context, stream io.Reader, sum io.Writer, use func(io.Reader) error) error {
 	buffered := bufio.NewReaderSize(t.meter(ctx, stream), 1<<20)
 	magic, _ := buffered.Peek(6)
 	var plain io.Reader = buffered
@@ -76,7 +86,7 @@ func (t *Tree) decompress(ctx context.Context, stream io.Reader, use func(io.Rea
 	case bytes.HasPrefix(magic, []byte("PK\x03\x04")):
 		return invalid("it is a zip file, not a tar archive")
 	}
-	plain = t.meter(ctx, plain)
+	plain = io.TeeReader(t.meter(ctx, plain), sum)
 	if err := use(plain); err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"crypto/sha256"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -31,7 +32,7 @@ import (
 var sampleFiles = map[string]string{"kept": "1", "new": "2"}
 
 func sampleImage(t testing.TB, architecture string) v1.Image {
-	img, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: architecture, Config: v1.Config{Env: []string{"A=b"}}})
+	img, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: architecture, RootFS: v1.RootFS{Type: "layers"}, Config: v1.Config{Env: []string{"A=b"}}})
 	must(t, err)
 	for _, content := range [][]byte{archive(file("kept", "1"), file("gone", "1")), archive(file(".wh.gone", ""), file("new", "2"))} {
 		layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content)), nil })
@@ -97,12 +98,18 @@ func TestImport(t *testing.T) {
 
 func TestImportRefusals(t *testing.T) {
 	whole := gzipped(archive(file("a", "1")))
+	saved := dockerSave(t, sampleImage(t, platform.Architecture))
+	// Docker saves layers uncompressed, so nothing else would notice a flipped bit.
+	flipped := archive(file("manifest.json", `[{"Config":"c","Layers":["l"]}]`), file("l", string(archive(file("a", "0")))),
+		file("c", fmt.Sprintf(`{"rootfs":{"type":"layers","diff_ids":["sha256:%x"]}}`, sha256.Sum256(archive(file("a", "1"))))))
 	for want, content := range map[string][]byte{
-		"it is for linux/s390x": dockerSave(t, sampleImage(t, "s390x")),
-		"larger than 1 MiB":     gzipped(make([]byte, 8<<20)),
-		"unexpected EOF":        whole[:len(whole)-4],
-		"zip file":              []byte("PK\x03\x04"),
-		`lacks "../layer"`:      archive(file("manifest.json", `[{"Config":"c","Layers":["../layer"]}]`), file("c", "{}")),
+		"it is for linux/s390x":           dockerSave(t, sampleImage(t, "s390x")),
+		"larger than 1 MiB":               gzipped(make([]byte, 8<<20)),
+		"unexpected EOF":                  whole[:len(whole)-4],
+		"layer 1 is damaged":              flipped,
+		`is of the unknown type "strata"`: bytes.Replace(saved, []byte(`"type":"layers"`), []byte(`"type":"strata"`), 1),
+		"zip file":                        []byte("PK\x03\x04"),
+		`lacks "../layer"`:                archive(file("manifest.json", `[{"Config":"c","Layers":["../layer"]}]`), file("c", "{}")),
 	} {
 		_, err := newTree(t, Limits{Bytes: 1 << 20, Entries: 20}).Import(t.Context(), bytes.NewReader(content), quiet)
 		if !errors.Is(err, ErrInvalid) || !strings.Contains(err.Error(), want) {
