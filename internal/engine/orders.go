@@ -42,9 +42,6 @@ func (g *Guest) Save(dir string, how order.Order, packs []string) error {
 	return err
 }
 
-// IsPack reports whether later states can share the file of a state that has this name.
-func IsPack(name string) bool { return strings.HasPrefix(order.StatePrefix+name, order.PackPrefix) }
-
 // Thaw lets the guest go on if a Save froze it.
 func (g *Guest) Thaw() error {
 	_, err := g.carryOut(context.Background(), order.Order{Verb: order.Thaw}, func(string) (*os.File, error) { return nil, errNoFile })

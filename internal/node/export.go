@@ -13,7 +13,6 @@ import (
 	"connectrpc.com/connect"
 
 	"hutch/internal/blob"
-	"hutch/internal/engine"
 	"hutch/internal/gen/nodev1"
 )
 
@@ -48,7 +47,7 @@ func (n *Node) DescribeBlob(ctx context.Context, req *nodev1.Blob) (*nodev1.Desc
 		}
 		described.Needs = []*nodev1.Blob{{Shelf: string(blob.Images), Key: state.Image}, {Shelf: string(blob.Runtimes), Key: state.Runtime}}
 		for _, file := range state.Files {
-			if engine.IsPack(file.Name) {
+			if file.IsCommon() {
 				identities[file.Name] = fmt.Sprint(file)
 			}
 		}

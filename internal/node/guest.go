@@ -37,6 +37,10 @@ type origin struct {
 	memory bool
 }
 
+func savedOrigin(state *blob.State, source *nodev1.Source) origin {
+	return origin{Base: state.Base, state: state, memory: state.Memory && !source.GetReboot()}
+}
+
 // originOf reads what a source refers to, and brings it here.
 func (n *Node) originOf(ctx context.Context, source *nodev1.Source) (origin, error) {
 	from := origin{Image: source.GetImage(), Runtime: n.runtime}
@@ -45,7 +49,7 @@ func (n *Node) originOf(ctx context.Context, source *nodev1.Source) (origin, err
 		if err != nil {
 			return origin{}, fmt.Errorf("saved state %s: %w", source.GetState(), err)
 		}
-		from = origin{Base: state.Base, state: state, memory: state.Memory && !source.GetReboot()}
+		from = savedOrigin(state, source)
 	}
 	if resources := source.GetResources(); resources.GetMemoryMib() > 0 && !from.memory {
 		from.CPUs, from.MemoryMiB, from.DiskMiB = resources.GetCpus(), resources.GetMemoryMib(), resources.GetDiskMib()

@@ -181,7 +181,7 @@ func (n *Node) fill(p *pool) bool {
 func (n *Node) canSpareGuest(source *nodev1.Source) bool {
 	var from origin
 	if state, err := n.blobs.State(blob.States, source.GetState()); err == nil {
-		from = origin{state: state, memory: state.Memory && !source.GetReboot()}
+		from = savedOrigin(state, source)
 	}
 	return n.checkRoom(n.config.MemoryReserve+from.need()) == nil
 }

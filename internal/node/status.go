@@ -2,10 +2,7 @@ package node
 
 import (
 	"context"
-	"maps"
-	"slices"
 
-	"connectrpc.com/connect"
 	"golang.org/x/sys/unix"
 
 	"hutch/internal/gen/nodev1"
@@ -30,18 +27,6 @@ func (n *Node) Status(context.Context, *nodev1.StatusRequest) (*nodev1.StatusRes
 	}, nil
 }
 
-func (p *pins) keys() []string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return slices.Collect(maps.Keys(p.count))
-}
-
-func (p *pins) has(key string) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.count[key] > 0
-}
-
 // Find implements nodev1.NodeServiceClient.
 func (n *Node) Find(_ context.Context, req *nodev1.FindRequest) (*nodev1.FindResponse, error) {
 	r, err := n.find(req.GetRun())
@@ -60,16 +45,32 @@ func (r *run) status() *nodev1.RunStatus {
 	}
 }
 
-// inTurn refuses a call that a newer one has overtaken. Otherwise it runs do, unless
-// that is nil, before any newer call gets past.
-func (r *run) inTurn(call *nodev1.Run, do func() error) error {
-	r.fence.Lock()
-	defer r.fence.Unlock()
-	if call.GetVersion() < r.version {
-		return failure(connect.CodeAborted, "a later call for sandbox %s came first", r.id)
+// announce wakes the callers of List.
+func (n *Node) announce() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.version++
+	close(n.changed)
+	n.changed = make(chan struct{})
+}
+
+// List implements nodev1.NodeServiceClient. It includes runs that are still starting.
+func (n *Node) List(ctx context.Context, req *nodev1.ListRequest) (*nodev1.ListResponse, error) {
+	n.mu.Lock()
+	current, changed := n.version == req.GetAfterVersion(), n.changed
+	n.mu.Unlock()
+	if current {
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, coded(ctx.Err())
+		}
 	}
-	if r.version = call.GetVersion(); do == nil {
-		return nil
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	list := &nodev1.ListResponse{Version: n.version}
+	for _, r := range n.runs {
+		list.Runs = append(list.Runs, r.status())
 	}
-	return do()
+	return list, nil
 }
