@@ -65,10 +65,9 @@ func (g *guest) start(r *request) error {
 		return err
 	}
 	g.calls = callsOf(g.loader)
-	if saved[manifestPart] != nil {
-		if err := g.restoreLayer(r, saved); err != nil {
-			return err
-		}
+	finishLayer, err := g.restoreLayer(r, saved)
+	if err != nil {
+		return err
 	}
 	g.loader.PreSeccompCallback = func(int) {
 		if err := filter.install(); err != nil {
@@ -89,9 +88,14 @@ func (g *guest) start(r *request) error {
 		return err
 	}
 	if r.Memory {
-		return g.restoreMemory(r, saved)
+		err = g.restoreMemory(r, saved)
+	} else {
+		err = g.calls.StartRoot(&args.ID, nil)
 	}
-	return g.calls.StartRoot(&args.ID, nil)
+	if err != nil {
+		return err
+	}
+	return finishLayer()
 }
 
 func weigher(file *os.File, weights order.Weights) (setBusy func(bool)) {

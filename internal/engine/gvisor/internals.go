@@ -1,7 +1,8 @@
 package gvisor
 
-// This file holds all that is used of gVisor without being exported. The compiler
-// checks none of it, so read it against the source when the pinned version changes.
+// This file holds what is used of gVisor without being exported, and strays.go reads
+// two of its formats. The compiler checks neither, so read both against the source
+// when the pinned version changes.
 
 import (
 	"io"
@@ -95,6 +96,16 @@ func loadLayer(loader *boot.Loader, from layerReaders) error {
 	target := field(reflect.ValueOf(loader), "fsRestore")
 	target.Set(reflect.NewAt(target.Type().Elem(), restore))
 	return err
+}
+
+// forgetLayer drops what gVisor keeps for a container that might start again: the
+// saved tree, of 2 KiB a file, and the packs' descriptors once all pages are in.
+func forgetLayer(loader *boot.Loader) {
+	restore := field(reflect.ValueOf(loader), "fsRestore")
+	for _, bundle := range field(restore, "fsBundles").Seq2() {
+		field(bundle, "apfl").Interface().(*pgalloc.AsyncPagesFileLoad).MemoryFilesDone()
+	}
+	restore.SetZero()
 }
 
 // typesFingerprint tells gVisor that a state comes from the same program. Hutch

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"io"
 	"os"
-	"strings"
 
 	"hutch/internal/engine/order"
 	"hutch/internal/engine/pack"
@@ -36,7 +35,7 @@ func newPart(bundle *pack.BundleWriter, part pack.Part) io.WriteCloser {
 
 // savedParts are those of the state that the guest starts from. gVisor reads some
 // in the background, so their file is left for the garbage collector to close.
-type savedParts map[pack.Part]io.Reader
+type savedParts map[pack.Part]pack.Pieces
 
 // readParts gives none for no file.
 func readParts(file *os.File) (savedParts, error) {
@@ -51,8 +50,5 @@ func readParts(file *os.File) (savedParts, error) {
 }
 
 func (s savedParts) open(part pack.Part) io.ReadCloser {
-	if s[part] == nil {
-		return io.NopCloser(strings.NewReader(""))
-	}
-	return io.NopCloser(bufio.NewReader(s[part]))
+	return io.NopCloser(bufio.NewReader(s[part].Reader()))
 }

@@ -46,9 +46,21 @@ func (w partWriter) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// ReadBundle gives the parts that are not empty. They may be read side by side.
-func ReadBundle(from io.ReaderAt, size int64) (map[Part]io.Reader, error) {
-	pieces := map[Part][]io.Reader{}
+// Pieces are where a part lies in its bundle.
+type Pieces []*io.SectionReader
+
+// Reader gives the part from its start. Readers may be used side by side.
+func (p Pieces) Reader() io.Reader {
+	readers := make([]io.Reader, len(p))
+	for i, piece := range p {
+		readers[i] = io.NewSectionReader(piece.Outer())
+	}
+	return io.MultiReader(readers...)
+}
+
+// ReadBundle gives the parts that are not empty.
+func ReadBundle(from io.ReaderAt, size int64) (map[Part]Pieces, error) {
+	pieces := map[Part]Pieces{}
 	for at := int64(0); at < size; {
 		var f frame
 		err := binary.Read(io.NewSectionReader(from, at, size-at), binary.LittleEndian, &f)
@@ -58,9 +70,5 @@ func ReadBundle(from io.ReaderAt, size int64) (map[Part]io.Reader, error) {
 		pieces[f.Part] = append(pieces[f.Part], io.NewSectionReader(from, at, int64(f.Size)))
 		at += int64(f.Size)
 	}
-	parts := map[Part]io.Reader{}
-	for part, readers := range pieces {
-		parts[part] = io.MultiReader(readers...)
-	}
-	return parts, nil
+	return pieces, nil
 }

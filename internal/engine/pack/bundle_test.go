@@ -25,8 +25,8 @@ func TestBundleKeepsInterleavedPartsApart(t *testing.T) {
 		if err != nil || len(parts) != len(want) {
 			t.Fatalf("%d parts of %d, %v", len(parts), len(want), err)
 		}
-		for part, reader := range parts {
-			if got, _ := io.ReadAll(reader); !bytes.Equal(got, want[part]) {
+		for part, pieces := range parts {
+			if got, _ := io.ReadAll(pieces.Reader()); !bytes.Equal(got, want[part]) {
 				t.Fatalf("part %d is %x, not %x", part, got, want[part])
 			}
 		}
@@ -41,8 +41,8 @@ func FuzzReadBundle(f *testing.F) {
 	f.Fuzz(func(t *testing.T, file []byte) {
 		parts, _ := ReadBundle(bytes.NewReader(file), int64(len(file)))
 		var total int64
-		for _, reader := range parts {
-			size, _ := io.Copy(io.Discard, reader)
+		for _, pieces := range parts {
+			size, _ := io.Copy(io.Discard, pieces.Reader())
 			total += size
 		}
 		if total > int64(len(file)) {
