@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"hutch/test/harness"
 )
 
@@ -56,13 +58,23 @@ func TestGuestKernelIsConfined(t *testing.T) {
 		}
 		descriptors, err := fs.Glob(proc, "fd/*")
 		noError(t, err)
+		var shared []error
 		for _, fd := range descriptors {
+			// The filter lets it open its files again, for writing too, and change their modes.
+			link := fmt.Sprintf("/proc/%d/%s", pid, fd)
+			target, _ := os.Readlink(link)
+			if strings.Contains(target, "/images/") || strings.Contains(target, "/runtimes/") || target == os.DevNull {
+				shared = append(shared, unix.Access(link, unix.W_OK))
+			}
 			// A directory of the host would lead to all the others.
 			if _, err := fs.Stat(proc, fd); err == nil {
 				if _, err := os.Stat(fmt.Sprintf("/proc/%d/%s/%setc/passwd", pid, fd, strings.Repeat("../", 20))); err == nil {
 					t.Errorf("%s leads to the host's files", fd)
 				}
 			}
+		}
+		if !slices.Equal(shared, []error{unix.EROFS, unix.EROFS}) {
+			t.Errorf("the image and the programs are all that others use too, and must be read-only: %v", shared)
 		}
 	}
 }

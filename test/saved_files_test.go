@@ -120,7 +120,7 @@ func TestResumedGuestLetsGoOfItsState(t *testing.T) {
 			}
 			descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", guests[0]))
 			for _, fd := range descriptors {
-				if file, _ := os.Readlink(fd); strings.Contains(file, "/blobs/states/") || strings.Contains(file, "/blobs/tmp/") {
+				if file, _ := os.Readlink(fd); strings.Contains(file, "/states/") {
 					return fmt.Errorf("with memory %t, the guest's kernel holds %s", memory, file)
 				}
 			}

@@ -17,16 +17,22 @@ import (
 // Engine holds the guests of one directory.
 type Engine struct {
 	dir     string
+	blobs   readOnlyView
 	cgroups cgroupTree
 }
 
 // Open prepares dir, which must be absolute, and this process's place in the cgroups.
-func Open(dir string) (*Engine, error) {
+// Images, builds and states must lie below blobDir.
+func Open(dir, blobDir string) (*Engine, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
+	blobs, err := openReadOnlyView(blobDir)
+	if err != nil {
+		return nil, err
+	}
 	cgroups, err := openCgroupTree(dir)
-	return &Engine{dir: dir, cgroups: cgroups}, err
+	return &Engine{dir: dir, blobs: blobs, cgroups: cgroups}, err
 }
 
 // NewGuest makes the directory of a guest that is yet to start. output gets
@@ -62,4 +68,5 @@ func (e *Engine) guest(id string, output func(string)) *Guest {
 // Close removes the engine's cgroup, unless guests are left in it.
 func (e *Engine) Close() {
 	e.cgroups.guests.removeIfEmpty()
+	_ = e.blobs.mount.Close() // Nothing was written.
 }

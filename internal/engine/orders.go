@@ -34,7 +34,7 @@ func (g *Guest) Save(dir string, how order.Order, packs []string) error {
 		how.Packs[name], offered[name] = info.Size(), path
 	}
 	reply, err := g.carryOut(context.Background(), how, func(name string) (*os.File, error) {
-		return openStateFile(dir, name, os.O_RDWR|os.O_CREATE|os.O_EXCL)
+		return openStateFile(dir, name, create)
 	})
 	for _, name := range reply.Keeps {
 		err = errors.Join(err, os.Link(offered[name], filepath.Join(dir, filepath.Base(offered[name]))))
@@ -64,12 +64,16 @@ var errNoFile = errors.New("there is no such file")
 
 var stateFileName = regexp.MustCompile(`^` + order.StatePrefix + `([a-z0-9_]{1,32})$`)
 
-func openStateFile(dir, name string, flags int) (*os.File, error) {
+func openStateFile(dir, name string, open func(path string) (*os.File, error)) (*os.File, error) {
 	match := stateFileName.FindStringSubmatch(name)
 	if match == nil || dir == "" {
 		return nil, errNoFile
 	}
-	return os.OpenFile(filepath.Join(dir, match[1]), flags, 0o600)
+	return open(filepath.Join(dir, match[1]))
+}
+
+func create(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 }
 
 // atOrders calls use with an address of the guest's socket. Its path may be too long for one.

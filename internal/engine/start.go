@@ -37,21 +37,22 @@ func (g *Guest) Start(ctx context.Context, plan Plan) error {
 	start := order.Order{
 		Verb: order.Start, Shared: plan.Shared, Link: plan.Link, Limits: plan.Limits, CPU: plan.CPU, Weights: weights, Memory: plan.Memory,
 	}
+	blobs := g.engine.blobs
 	_, err := g.carryOut(ctx, start, func(name string) (*os.File, error) {
 		switch name {
 		case order.ImageFile:
-			return os.Open(plan.Image)
+			return blobs.open(plan.Image)
 		case order.ProgramsFile:
-			return os.Open(filepath.Join(g.build, programsImage))
+			return blobs.open(filepath.Join(g.build, programsImage))
 		case order.DiskFile:
-			return os.OpenFile(g.path(diskName), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+			return create(g.path(diskName))
 		case order.LinkFile:
 			return plan.Socket, nil
 		case order.WeightFile:
 			return os.OpenFile(weightFile, os.O_WRONLY, 0)
 		}
-		file, err := openStateFile(plan.State, name, os.O_RDONLY)
-		if plan.State == "" || errors.Is(err, fs.ErrNotExist) {
+		file, err := openStateFile(plan.State, name, blobs.open)
+		if errors.Is(err, fs.ErrNotExist) {
 			return nil, errNoFile
 		}
 		return file, err

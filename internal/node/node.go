@@ -147,7 +147,8 @@ func (n *Node) openParts() (err error) {
 	if n.config.Dir, err = filepath.Abs(n.config.Dir); err != nil {
 		return err
 	}
-	if n.blobs, err = blob.Open(filepath.Join(n.config.Dir, "blobs")); err != nil {
+	blobDir := filepath.Join(n.config.Dir, "blobs")
+	if n.blobs, err = blob.Open(blobDir); err != nil {
 		return err
 	}
 	if err := n.useBucket(); err != nil {
@@ -166,7 +167,7 @@ func (n *Node) openParts() (err error) {
 	if err := n.openVolumes(); err != nil {
 		return err
 	}
-	if n.engine, err = engine.Open(filepath.Join(n.config.Dir, "guests")); err != nil {
+	if n.engine, err = engine.Open(filepath.Join(n.config.Dir, "guests"), blobDir); err != nil {
 		return errors.Join(err, n.volumes.Close(true))
 	}
 	if n.network, err = network.Open(filepath.Join(n.config.Dir, "network"), n.config.Network); err != nil {

@@ -31,6 +31,15 @@ func openOwnFiles() (int, error) {
 
 const ownFilesFD = 510
 
+// emptyStdin gives up the host's /dev/null, whose mode the filter would let it change.
+func emptyStdin() error {
+	var pipe [2]int
+	if err := unix.Pipe(pipe[:]); err != nil {
+		return err
+	}
+	return errors.Join(unix.Dup3(pipe[0], unix.Stdin, 0), unix.Close(pipe[0]), unix.Close(pipe[1]))
+}
+
 // confine leaves the process a root with nothing in it but the shared directory,
 // and only the capabilities that it needs, in its own user namespace.
 func confine(shared string) error {

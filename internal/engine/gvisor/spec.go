@@ -94,6 +94,9 @@ func bootArgs(o order.Order, granted files) (boot.Args, error) {
 	if err != nil {
 		return boot.Args{}, err
 	}
+	if err := emptyStdin(); err != nil {
+		return boot.Args{}, err
+	}
 	// gVisor closes what it is given, and wants a control socket even if nobody calls.
 	stdin, stdinErr := unix.Dup(unix.Stdin)
 	stdout, stdoutErr := unix.Dup(unix.Stdout)

@@ -15,7 +15,7 @@
 //	engine: Reply without Wants
 //
 // A grant holds files and never a directory, so that a guest which took over its
-// kernel could reach nothing else.
+// kernel could reach nothing else. Those that guests share come from a read-only mount.
 package order
 
 import "net/netip"
