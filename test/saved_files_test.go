@@ -115,8 +115,8 @@ func TestResumedGuestLetsGoOfItsState(t *testing.T) {
 			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", guests[0]))
 			_, rest, _ := strings.Cut(string(status), "RssAnon:")
 			var kibibytes int
-			if _, err := fmt.Sscan(rest, &kibibytes); err != nil || kibibytes > 40<<10 {
-				return fmt.Errorf("with memory %t, the guest's kernel takes %d MiB: %v", memory, kibibytes>>10, err)
+			if _, _ = fmt.Sscan(rest, &kibibytes); kibibytes == 0 || kibibytes > 40<<10 {
+				return fmt.Errorf("with memory %t, the guest's kernel takes %d MiB", memory, kibibytes>>10)
 			}
 			descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", guests[0]))
 			for _, fd := range descriptors {
