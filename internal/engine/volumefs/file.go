@@ -10,6 +10,7 @@ import (
 	"gvisor.dev/gvisor/pkg/fsutil"
 	sentryfs "gvisor.dev/gvisor/pkg/sentry/fsutil"
 	"gvisor.dev/gvisor/pkg/sentry/hostfd"
+	"gvisor.dev/gvisor/pkg/sentry/limits"
 	"gvisor.dev/gvisor/pkg/sentry/memmap"
 	"gvisor.dev/gvisor/pkg/sentry/vfs"
 	"gvisor.dev/gvisor/pkg/usermem"
@@ -84,6 +85,10 @@ func (f *file) PWrite(ctx context.Context, src usermem.IOSequence, offset int64,
 	if err := f.enter(ctx); err != nil {
 		return 0, err
 	}
+	src, err := f.withinSizeLimit(ctx, src, offset)
+	if err != nil {
+		return 0, err
+	}
 	// The host finds the end, so appends from several sandboxes do not overlap.
 	if f.vfsfd.StatusFlags()&linux.O_APPEND != 0 {
 		opts.Flags |= unix.RWF_APPEND
@@ -91,6 +96,25 @@ func (f *file) PWrite(ctx context.Context, src usermem.IOSequence, offset int64,
 	host := hostfd.GetReadWriterAt(int32(f.fd), offset, opts.Flags)
 	defer hostfd.PutReadWriterAt(host)
 	return src.CopyInTo(ctx, host)
+}
+
+// withinSizeLimit cuts a write to the caller's RLIMIT_FSIZE, which the host does not know.
+func (f *file) withinSizeLimit(ctx context.Context, src usermem.IOSequence, offset int64) (_ usermem.IOSequence, err error) {
+	if limits.FromContextOrDie(ctx).Get(limits.FileSize).Cur == limits.Infinity {
+		return src, nil
+	}
+	if f.vfsfd.StatusFlags()&linux.O_APPEND != 0 {
+		var stat unix.Statx_t
+		stat, err = statFD(f.fd)
+		offset = int64(stat.Size)
+	} else if offset == atPosition {
+		offset, err = unix.Seek(f.fd, 0, unix.SEEK_CUR)
+	}
+	if err != nil {
+		return src, err
+	}
+	size, err := vfs.CheckLimit(ctx, offset, src.NumBytes())
+	return src.TakeFirst64(size), err
 }
 
 // Seek implements vfs.FileDescriptionImpl.

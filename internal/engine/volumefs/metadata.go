@@ -143,13 +143,15 @@ func (d *dentry) setStat(to *linux.Statx) (err error) {
 	})
 	set(linux.STATX_UID, func() error { return chown(d.fd, int(to.UID), -1) })
 	set(linux.STATX_GID, func() error { return chown(d.fd, -1, int(to.GID)) })
-	set(linux.STATX_MODE, func() error { return unix.Fchmodat(procSelfFD, strconv.Itoa(d.fd), uint32(to.Mode), 0) })
+	set(linux.STATX_MODE, func() error { return chmod(d.fd, uint32(to.Mode)) })
 	set(linux.STATX_ATIME|linux.STATX_MTIME, func() error {
 		times := [2]unix.Timespec{when(linux.STATX_ATIME, to.Atime), when(linux.STATX_MTIME, to.Mtime)}
 		return fsutil.Utimensat(procSelfFD, strconv.Itoa(d.fd), times, 0)
 	})
 	return err
 }
+
+func chmod(fd int, mode uint32) error { return unix.Fchmodat(procSelfFD, strconv.Itoa(fd), mode, 0) }
 
 func chown(fd, owner, group int) error {
 	return unix.Fchownat(fd, "", owner, group, unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW)

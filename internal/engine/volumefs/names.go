@@ -2,7 +2,6 @@ package volumefs
 
 import (
 	"errors"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/abi/linux"
@@ -13,101 +12,6 @@ import (
 	"gvisor.dev/gvisor/pkg/sentry/kernel/auth"
 	"gvisor.dev/gvisor/pkg/sentry/vfs"
 )
-
-// create has the host make an entry in d, if the caller may.
-func (d *dentry) create(ctx context.Context, rp *vfs.ResolvingPath, name string, event uint32, onHost func() error) error {
-	if rp.MustBeDir() && event&linux.IN_ISDIR == 0 {
-		return linuxerr.ENOENT
-	}
-	err := writing(rp, func() error {
-		if err := d.permits(rp.Credentials(), vfs.MayWrite); err != nil {
-			return err
-		}
-		return onHost()
-	})
-	if err == nil {
-		d.watches.Notify(ctx, name, event, 0, vfs.InodeEvent, false)
-		return nil
-	}
-	// As in Linux, a name that is taken comes before any other error.
-	if _, statErr := fsutil.StatAt(d.fd, name); statErr == nil {
-		return linuxerr.EEXIST
-	}
-	return err
-}
-
-// own gives a new entry of d, which the host made as root, to the caller.
-func (d *dentry) own(creds *auth.Credentials, fd int) error {
-	stat, err := statFD(d.fd)
-	if err != nil {
-		return err
-	}
-	group := int(creds.FilesystemKGID)
-	if stat.Mode&unix.S_ISGID != 0 {
-		group = int(stat.Gid)
-	}
-	return chown(fd, int(creds.FilesystemKUID), group)
-}
-
-func createAt(ctx context.Context, rp *vfs.ResolvingPath, event uint32, onHost func(dir int, name string) error) error {
-	return inParent(ctx, rp, linuxerr.EEXIST, func(dir *dentry, name string) error {
-		return dir.create(ctx, rp, name, event, func() error {
-			if err := onHost(dir.fd, name); err != nil {
-				return err
-			}
-			fd, err := openChild(dir.fd, name)
-			if err != nil {
-				return nil // Another sandbox has removed it already.
-			}
-			defer closeFD(&fd)
-			return dir.own(rp.Credentials(), fd)
-		})
-	})
-}
-
-// MkdirAt implements vfs.FilesystemImpl.
-func (*filesystem) MkdirAt(ctx context.Context, rp *vfs.ResolvingPath, opts vfs.MkdirOptions) error {
-	return createAt(ctx, rp, linux.IN_CREATE|linux.IN_ISDIR, func(dir int, name string) error {
-		return unix.Mkdirat(dir, name, uint32(opts.Mode))
-	})
-}
-
-// SymlinkAt implements vfs.FilesystemImpl.
-func (*filesystem) SymlinkAt(ctx context.Context, rp *vfs.ResolvingPath, target string) error {
-	return createAt(ctx, rp, linux.IN_CREATE, func(dir int, name string) error {
-		return unix.Symlinkat(target, dir, name)
-	})
-}
-
-// MknodAt implements vfs.FilesystemImpl. A volume holds no sockets, pipes or devices.
-func (*filesystem) MknodAt(ctx context.Context, rp *vfs.ResolvingPath, opts vfs.MknodOptions) error {
-	return createAt(ctx, rp, linux.IN_CREATE, func(dir int, name string) error {
-		if kind := opts.Mode.FileType(); kind != 0 && kind != linux.ModeRegular {
-			return linuxerr.EPERM
-		}
-		return unix.Mknodat(dir, name, uint32(opts.Mode|linux.ModeRegular), 0)
-	})
-}
-
-// LinkAt implements vfs.FilesystemImpl.
-func (*filesystem) LinkAt(ctx context.Context, rp *vfs.ResolvingPath, vd vfs.VirtualDentry) error {
-	return inParent(ctx, rp, linuxerr.EEXIST, func(dir *dentry, name string) error {
-		return dir.create(ctx, rp, name, linux.IN_CREATE, func() error {
-			if rp.Mount() != vd.Mount() {
-				return linuxerr.EXDEV
-			}
-			old := vd.Dentry().Impl().(*dentry)
-			a, err := old.access()
-			if err != nil {
-				return err
-			}
-			if err := vfs.MayLink(rp.Credentials(), a.mode, nil, a.owner, a.group); err != nil {
-				return err
-			}
-			return unix.Linkat(procSelfFD, strconv.Itoa(old.fd), dir.fd, name, unix.AT_SYMLINK_FOLLOW)
-		})
-	})
-}
 
 // removable returns, with a reference, a child that the caller may take out of d.
 func (d *dentry) removable(ctx context.Context, creds *auth.Credentials, name string) (*dentry, error) {
@@ -212,6 +116,9 @@ func (fs *filesystem) RenameAt(ctx context.Context, rp *vfs.ResolvingPath, oldPa
 			if replaced.id == moved.id {
 				return nil
 			}
+		}
+		if err == nil && moved.isDir() && oldDir != newDir {
+			err = moved.permits(rp.Credentials(), vfs.MayWrite) // Its ".." changes.
 		}
 		if err != nil {
 			return err

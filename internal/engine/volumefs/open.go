@@ -30,6 +30,13 @@ func (d *dentry) openOrCreate(ctx context.Context, rp *vfs.ResolvingPath, opts v
 	if rp.MustBeDir() {
 		return nil, linuxerr.EISDIR
 	}
+	// An exclusive open follows no link.
+	if name := rp.Component(); opts.Flags&linux.O_EXCL != 0 && name != "." && name != ".." {
+		if err := dir.permits(rp.Credentials(), vfs.MayExec); err != nil {
+			return nil, err
+		}
+		return dir.createFile(ctx, rp, opts)
+	}
 	for {
 		found, err := dir.step(ctx, rp)
 		if err == nil {
@@ -51,23 +58,15 @@ func (d *dentry) openOrCreate(ctx context.Context, rp *vfs.ResolvingPath, opts v
 
 func (d *dentry) createFile(ctx context.Context, rp *vfs.ResolvingPath, opts vfs.OpenOptions) (*vfs.FileDescription, error) {
 	name, fd := rp.Component(), noFD
-	defer closeFD(&fd)
 	err := d.create(ctx, rp, name, linux.IN_CREATE, func() (err error) {
-		const flags = unix.O_CREAT | unix.O_EXCL | unix.O_NOFOLLOW | unix.O_CLOEXEC
-		if fd, err = unix.Openat(d.fd, name, flags, uint32(opts.Mode)); err != nil {
-			return err
-		}
-		return d.own(rp.Credentials(), fd)
+		fd, err = d.makeChild(rp.Credentials(), name, regularFile(opts.Mode))
+		return err
 	})
 	if err != nil {
 		return nil, err
 	}
 	// By its descriptor, since the name may be another file's by now.
-	pathFD, err := reopen(fd, unix.O_PATH)
-	if err != nil {
-		return nil, err
-	}
-	created, err := d.fs.newDentry(pathFD)
+	created, err := d.fs.newDentry(fd)
 	if err != nil {
 		return nil, err
 	}
