@@ -31,7 +31,7 @@ const (
 // guests' ways out. A stranger is reckoned at the most that it can make the server buffer.
 func lobbyLimits() lobby.Limits {
 	files, memory := share.Files(), share.Memory()
-	return lobby.Limits{Places: int(min(files/8, memory/(1<<20))), Seats: min(files/6, memory/(256<<10)), Stall: idleTimeout}
+	return lobby.Limits{Places: int(min(files/8, memory/(1<<20))), Seats: min(files/6, memory/(256<<10)), Stall: idleTimeout, Idle: 5 * time.Second}
 }
 
 // front is where clients reach the server.

@@ -3,9 +3,9 @@
 // handlers, which call Admit.
 //
 // A connection starts in the lobby. A full lobby turns nobody away, since the
-// newcomer may have a credential: it drops the stalest connection of the address
-// that has most there. An admitted connection leaves the lobby, if its team's share
-// of the seats allows, and is never dropped.
+// newcomer may have a credential: it drops a connection of the address that has most
+// there, one that lies idle or else the stalest. An admitted connection leaves the
+// lobby, if its team's share of the seats allows, and is never dropped.
 package lobby
 
 import (
@@ -34,6 +34,9 @@ type Limits struct {
 	Seats int64
 	// Stall is how long a connection that has shown no credential may take nothing.
 	Stall time.Duration
+	// Idle is the time after its last reply from which a connection is the first to go.
+	// Any sooner, the reply may still be on its way, or a proxy about to send the next request.
+	Idle time.Duration
 }
 
 // A Lobby may serve several listeners.
@@ -50,9 +53,17 @@ type Lobby struct {
 }
 
 type group struct {
-	// conns has the stalest first.
-	conns list.List
-	taken int
+	// Both have the stalest first. Those of conns that are between requests are also in idle.
+	conns, idle list.List
+	taken       int
+}
+
+// leastNeeded spares a WebSocket, however old, while a browser's spare connection can go.
+func (g *group) leastNeeded(idleTime time.Duration) *conn {
+	if first := g.idle.Front(); first != nil && time.Since(first.Value.(*conn).idleSince) >= idleTime {
+		return first.Value.(*conn)
+	}
+	return g.conns.Front().Value.(*conn)
 }
 
 // New returns a Lobby.
@@ -68,9 +79,10 @@ type conn struct {
 	seated atomic.Bool
 
 	// The rest is under lobby.mu. The place is nil once it has left the lobby.
-	place *list.Element
-	taken int
-	team  string
+	place, idlePlace *list.Element
+	idleSince        time.Time
+	taken            int
+	team             string
 }
 
 // Listener gives connections that start in the lobby. Its server needs Install.
@@ -109,10 +121,14 @@ type connKey struct{}
 // Install ties the requests of a server, which has its handler, to their connections.
 func Install(web *http.Server) {
 	web.ConnContext = func(ctx context.Context, c net.Conn) context.Context {
-		if secure, ok := c.(interface{ NetConn() net.Conn }); ok {
-			c = secure.NetConn()
+		return context.WithValue(ctx, connKey{}, beneathTLS(c))
+	}
+	web.ConnState = func(c net.Conn, state http.ConnState) {
+		if c, ok := beneathTLS(c).(*conn); ok && !c.seated.Load() {
+			c.lobby.mu.Lock()
+			defer c.lobby.mu.Unlock()
+			c.setIdle(state == http.StateIdle)
 		}
-		return context.WithValue(ctx, connKey{}, c)
 	}
 	next := web.Handler
 	web.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -127,6 +143,13 @@ func Install(web *http.Server) {
 		}
 		next.ServeHTTP(w, r)
 	})
+}
+
+func beneathTLS(c net.Conn) net.Conn {
+	if secure, ok := c.(interface{ NetConn() net.Conn }); ok {
+		return secure.NetConn()
+	}
+	return c
 }
 
 // standing gives a request's connection, unless that has a seat.
@@ -175,7 +198,7 @@ func (c *conn) occupy(more int) {
 		c.group.conns.MoveToBack(c.place)
 	}
 	if l.taken > l.limits.Places {
-		dropped = l.largestGroup().conns.Front().Value.(*conn)
+		dropped = l.largestGroup().leastNeeded(l.limits.Idle)
 		dropped.leave()
 	}
 	l.mu.Unlock()
@@ -205,7 +228,18 @@ func (c *conn) count(more int) {
 	c.lobby.taken += more
 }
 
+func (c *conn) setIdle(idle bool) {
+	if c.idlePlace != nil {
+		c.group.idle.Remove(c.idlePlace)
+		c.idlePlace = nil
+	}
+	if idle && c.place != nil {
+		c.idlePlace, c.idleSince = c.group.idle.PushBack(c), time.Now()
+	}
+}
+
 func (c *conn) leave() {
+	c.setIdle(false)
 	c.count(-c.taken)
 	c.group.conns.Remove(c.place)
 	c.place = nil

@@ -21,7 +21,7 @@ type site struct {
 	*httptest.Server
 	t     *testing.T
 	lobby *Lobby
-	// asked gets each request for /wait, and flooded the end of each for /flood.
+	// asked gets each request for /wait or /echo, and flooded the end of each for /flood.
 	asked   chan struct{}
 	flooded chan error
 }
@@ -36,6 +36,11 @@ func newSite(t *testing.T, limits Limits) *site {
 		case "/wait":
 			s.asked <- struct{}{}
 			<-r.Context().Done()
+		case "/echo":
+			conn, _, _ := http.NewResponseController(w).Hijack()
+			defer conn.Close()
+			s.asked <- struct{}{}
+			_, _ = io.CopyN(conn, conn, 1)
 		case "/flood":
 			_, err := w.Write(make([]byte, 32<<20))
 			s.flooded <- err
@@ -55,14 +60,20 @@ func newSite(t *testing.T, limits Limits) *site {
 
 func (s *site) awaitPlaces(want int) {
 	s.t.Helper()
+	s.await(func() bool { return s.lobby.taken == want })
+}
+
+// await calls holds with the lobby locked.
+func (s *site) await(holds func() bool) {
+	s.t.Helper()
 	for deadline := time.Now().Add(patience); ; time.Sleep(time.Millisecond) {
 		s.lobby.mu.Lock()
-		taken := s.lobby.taken
+		taken, held := s.lobby.taken, holds()
 		s.lobby.mu.Unlock()
-		if taken == want {
+		if held {
 			return
 		} else if time.Now().After(deadline) {
-			s.t.Fatalf("%d places are taken, want %d", taken, want)
+			s.t.Fatalf("the wait ended with %d places taken", taken)
 		}
 	}
 }
@@ -125,6 +136,25 @@ func TestStrangersCrowdOutOnlyEachOther(t *testing.T) {
 	}
 	if open := countOpen(crowd); open != 6 {
 		t.Errorf("%d of the crowd are left, want what fits beside the visitor and the newcomer", open)
+	}
+}
+
+func TestIdleConnectionsGoBeforeAnOldStream(t *testing.T) {
+	for idle, wantKept := range map[time.Duration]bool{0: true, time.Hour: false} {
+		s := newSite(t, Limits{Places: 4, Seats: 4, Idle: idle})
+		s.Start()
+		stream := s.connect("127.0.0.1", "")
+		send(stream, "/echo", "")
+		<-s.asked
+		for range 20 {
+			// The server takes a connection for idle only after it has answered.
+			s.connect("127.0.0.1", "")
+			s.await(func() bool { return s.lobby.largestGroup().idle.Len() >= s.lobby.taken-1 })
+		}
+		_, _ = stream.Write([]byte{1})
+		if _, err := stream.Read([]byte{0}); (err == nil) != wantKept {
+			t.Errorf("with connections idle after %v, the stream gave %v", idle, err)
+		}
 	}
 }
 
