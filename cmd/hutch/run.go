@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"hutch/internal/client"
 	"hutch/internal/client/console"
@@ -45,15 +46,27 @@ type newSandboxFlags struct {
 
 func (f newSandboxFlags) request(process processFlags) (request sandboxesapi.CreateRequest, err error) {
 	request = sandboxesapi.CreateRequest{TemplateID: cmp.Or(f.Template, "base"), Metadata: f.Label, AllowInternetAccess: &f.Internet}
-	for _, mount := range f.Volume {
-		name, path, found := strings.Cut(mount, ":")
-		if !found || strings.Contains(path, ":") {
-			return request, fmt.Errorf("--volume is %q, but must be NAME:PATH", mount)
+	for _, text := range f.Volume {
+		mount, err := parseMount(text)
+		if err != nil {
+			return request, err
 		}
-		request.VolumeMounts = append(request.VolumeMounts, sandboxesapi.Mount{Name: name, Path: path})
+		request.VolumeMounts = append(request.VolumeMounts, mount)
 	}
 	request.EnvVars, err = process.variables()
 	return request, err
+}
+
+// parseMount reads --volume. It refuses docker's options, which would end up in the path.
+func parseMount(text string) (mount sandboxesapi.Mount, err error) {
+	mount.Name, mount.Path, _ = strings.Cut(text, ":")
+	switch {
+	case mount.Name == "" || mount.Path == "" || strings.Contains(mount.Path, ":") || !utf8.ValidString(text):
+		err = fmt.Errorf("--volume is %q, but must be NAME:PATH", text)
+	case strings.Contains(mount.Name, "/") || mount.Name == ".":
+		err = fmt.Errorf("--volume is %q, but a local directory cannot be mounted: name a volume, or copy it in with `hutch cp`", text)
+	}
+	return mount, err
 }
 
 func (c *runCommand) Run(ctx context.Context, dir datadir.Dir) error {
