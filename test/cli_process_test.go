@@ -27,6 +27,10 @@ func TestCLIExec(t *testing.T) {
 	c.prints(`hutch logs -f $id $(hutch exec -d $id echo later)`, "later")
 	c.prints(`echo 'echo $((6 * 7))' | hutch shell $id`, "42")
 	c.fails(`hutch exec $id no-such-program`, 127, "not found")
+	c.fails(`hutch exec -d $id no-such-program`, 127, "not found")
+	c.fails(`hutch exec -d $id /etc/passwd`, 126, "Permission denied")
+	// The shell that runs these two is no sign of a failure.
+	c.run(`hutch exec $id sh -c 'echo exec sleep 600 >plain; chmod +x plain'; hutch exec -d $id ./plain && hutch exec -d -e PATH=.:/usr/bin $id plain`)
 	c.fails(`hutch exec $id sh -c 'kill -9 $$'`, 137, "")
 	c.fails(`hutch exec -u nobody-here $id true`, 125, "nobody-here")
 	c.fails(`hutch exec -w $'/\e[2J' $id true`, 125, `/\x1b[2J`)
@@ -44,6 +48,7 @@ func TestCLIRunRemovesItsSandbox(t *testing.T) {
 	c.fails(`hutch run -l test=$test -- sh -c 'exit 3'`, 3, "")
 	c.fails(`hutch run -l test=$test yes | head -n 1`, 141, "")
 	c.fails(`hutch run -l test=$test -d -w /missing true`, 125, "/missing")
+	c.fails(`hutch run -l test=$test -d no-such-program`, 127, "not found")
 	c.fails(`hutch run -l test=$test --timeout 1s sleep 600`, 125, "is gone")
 	c.fails(`hutch run`, 125, "name a command")
 

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"hutch/internal/client"
 	"hutch/internal/client/console"
 )
 
@@ -35,7 +36,9 @@ func (f failure) ExitCode() int { return f.status }
 
 // guestStatus keeps a failure of Hutch's own apart from the status of a guest's command.
 func guestStatus(status int, err error) error {
-	switch {
+	switch unrunnable, isGuests := errors.AsType[*client.UnrunnableError](err); {
+	case isGuests:
+		return failure{err, unrunnable.Status}
 	case errors.Is(err, syscall.EPIPE):
 		return exitStatus(statusBrokenPipe)
 	case errors.Is(err, context.Canceled):

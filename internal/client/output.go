@@ -29,6 +29,8 @@ type reader struct {
 	start   *hutchv1.StartRequest
 	process *hutchv1.ProcessSelector
 	at      *hutchv1.Offsets
+	// unrunnable means that the output is only the reason why the program did not start.
+	unrunnable bool
 
 	stdout, stderr io.Writer
 	// progress is called after each event but the exit. An error ends the reading.
@@ -81,7 +83,7 @@ func (r *reader) attempt(ctx context.Context) (_ *hutchv1.Exit, err error) {
 
 func (r *reader) take(event *hutchv1.ProcessEvent) error {
 	if started := event.GetStarted(); started != nil && r.process == nil {
-		r.process, r.at = byPid(started.GetPid()), &hutchv1.Offsets{}
+		r.process, r.at, r.unrunnable = byPid(started.GetPid()), &hutchv1.Offsets{}, started.GetUnrunnable()
 	}
 	if output := event.GetOutput(); output != nil && r.process != nil {
 		to, next := r.stdout, &r.at.Stdout

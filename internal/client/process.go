@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -21,6 +22,7 @@ const (
 	inputPiece, inputPieces = 64 << 10, 15
 	// insistence is the signal at which a process that will not end is killed.
 	insistence = 3
+	maxReason  = 4 << 10
 )
 
 // Command is a program to run in a sandbox.
@@ -35,14 +37,40 @@ type Command struct {
 	Signals <-chan os.Signal
 }
 
+// An UnrunnableError is a program that is missing or may not be run.
+type UnrunnableError struct {
+	// Status is 127 or 126, as in a shell.
+	Status int
+	reason []byte
+}
+
+func (e *UnrunnableError) Error() string { return string(bytes.TrimSpace(e.reason)) }
+
+// Write keeps the start of the reason, which comes from the guest.
+func (e *UnrunnableError) Write(p []byte) (int, error) {
+	e.reason = append(e.reason, p[:min(len(p), maxReason-len(e.reason))]...)
+	return len(p), nil
+}
+
 // Detach starts a program and gives its pid.
 func (s *Sandbox) Detach(ctx context.Context, config *hutchv1.ProcessConfig) (uint32, error) {
-	r := s.starter(Command{Config: config})
-	r.progress = func() error { return errEnough }
-	if _, err := r.read(ctx); !errors.Is(err, errEnough) {
-		return 0, err
+	unrunnable := &UnrunnableError{}
+	r := s.starter(Command{Config: config, Stdout: io.Discard, Stderr: unrunnable})
+	r.progress = func() error {
+		if r.unrunnable {
+			return nil
+		}
+		return errEnough
 	}
-	return r.process.GetPid(), nil
+	exit, err := r.read(ctx)
+	switch {
+	case err == nil:
+		unrunnable.Status = int(exit.GetCode())
+		return 0, unrunnable
+	case errors.Is(err, errEnough):
+		return r.process.GetPid(), nil
+	}
+	return 0, err
 }
 
 func (s *Sandbox) starter(command Command) *reader {

@@ -50,7 +50,7 @@ func (s *service) follow(ctx context.Context, key string, stream *eventStream, a
 }
 
 func sendEvents(p *process, reader *output.Reader, stream *eventStream) error {
-	started := &hutchv1.ProcessStarted{Pid: uint32(p.pid), Terminal: p.terminal, From: offsets(reader.From)}
+	started := &hutchv1.ProcessStarted{Pid: uint32(p.pid), Terminal: p.terminal, From: offsets(reader.From), Unrunnable: p.unrunnable}
 	err := stream.Send(&hutchv1.ProcessEvent{Event: &hutchv1.ProcessEvent_Started{Started: started}})
 	for err == nil {
 		var chunk output.Chunk

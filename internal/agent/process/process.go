@@ -21,6 +21,8 @@ type process struct {
 	tag    *string
 	log    *output.Log
 	exited <-chan syscall.WaitStatus
+	// unrunnable marks a shell that stands in for the program, only to say why.
+	unrunnable bool
 
 	// inputTurn keeps the writes of several callers apart.
 	inputTurn chan struct{}

@@ -50,41 +50,46 @@ func (s *service) spawn(req *hutchv1.StartRequest) (*process, error) {
 		Sys:   &syscall.SysProcAttr{Credential: owner.Credential(), Setsid: true, Setctty: streams.terminal},
 	}
 	argv := append([]string{config.GetProgram()}, config.GetArgs()...)
-	pid, exited, err := launch(argv, env["PATH"], attr)
+	pid, exited, unrunnable, err := launch(argv, env["PATH"], attr)
 	if err != nil {
 		streams.closeOwnEnds()
 		return nil, failure(startCode(err), "cannot start '%s' as %s in '%s': %w", config.GetProgram(), owner.Name, dir, err)
 	}
-	return newProcess(pid, exited, config, streams, s.output.NewLog()), nil
+	p := newProcess(pid, exited, config, streams, s.output.NewLog())
+	p.unrunnable = unrunnable
+	return p, nil
 }
 
 // launch leaves a program that the kernel will not run to the shell, which runs
 // a script that has no #! line, and otherwise says why not and exits with the
-// status that callers know: 127 or 126.
-func launch(argv []string, searchPath string, attr *syscall.ProcAttr) (int, <-chan syscall.WaitStatus, error) {
-	pid, exited, err := child.Start(lookPath(argv[0], searchPath), argv, attr)
-	if errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.EACCES) || errors.Is(err, syscall.ENOEXEC) {
-		return child.Start("/bin/sh", slices.Concat([]string{"sh", "-c", `exec "$@"`, "sh"}, argv), attr)
+// status that callers know: 127 or 126. It is unrunnable if that much is sure.
+func launch(argv []string, searchPath string, attr *syscall.ProcAttr) (pid int, exited <-chan syscall.WaitStatus, unrunnable bool, err error) {
+	file, isOnly := lookPath(argv[0], searchPath)
+	pid, exited, err = child.Start(file, argv, attr)
+	refused := errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.EACCES)
+	if refused || errors.Is(err, syscall.ENOEXEC) {
+		pid, exited, err = child.Start("/bin/sh", slices.Concat([]string{"sh", "-c", `exec "$@"`, "sh"}, argv), attr)
 	}
-	return pid, exited, err
+	return pid, exited, refused && isOnly, err
 }
 
 // lookPath gives an empty path, which no exec finds, if there is no such program.
-func lookPath(name, searchPath string) string {
+// isOnly means that a shell would find nothing else.
+func lookPath(name, searchPath string) (file string, isOnly bool) {
 	if strings.Contains(name, "/") {
-		return name
+		return name, true
 	}
 	for dir := range strings.SplitSeq(searchPath, ":") {
 		if !path.IsAbs(dir) {
 			// Only the child knows what this means, so the shell will search.
-			break
+			return "", false
 		}
 		file := path.Join(dir, name)
 		if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
-			return file
+			return file, false
 		}
 	}
-	return ""
+	return "", true
 }
 
 func startCode(err error) connect.Code {

@@ -619,7 +619,9 @@ type ProcessStarted struct {
 	Pid      uint32                 `protobuf:"varint,1,opt,name=pid,proto3" json:"pid,omitempty"`
 	Terminal bool                   `protobuf:"varint,2,opt,name=terminal,proto3" json:"terminal,omitempty"`
 	// Where this stream's output begins.
-	From          *Offsets `protobuf:"bytes,3,opt,name=from,proto3" json:"from,omitempty"`
+	From *Offsets `protobuf:"bytes,3,opt,name=from,proto3" json:"from,omitempty"`
+	// The program is missing or may not be run. The reason and the exit follow at once.
+	Unrunnable    bool `protobuf:"varint,4,opt,name=unrunnable,proto3" json:"unrunnable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -673,6 +675,13 @@ func (x *ProcessStarted) GetFrom() *Offsets {
 		return x.From
 	}
 	return nil
+}
+
+func (x *ProcessStarted) GetUnrunnable() bool {
+	if x != nil {
+		return x.Unrunnable
+	}
+	return false
 }
 
 type Output struct {
@@ -1472,11 +1481,14 @@ const file_hutch_v1_process_proto_rawDesc = "" +
 	"\x06output\x18\x02 \x01(\v2\x10.hutch.v1.OutputH\x00R\x06output\x12$\n" +
 	"\x04exit\x18\x03 \x01(\v2\x0e.hutch.v1.ExitH\x00R\x04exit\x12:\n" +
 	"\tkeepalive\x18\x04 \x01(\v2\x1a.hutch.v1.ProcessKeepaliveH\x00R\tkeepaliveB\a\n" +
-	"\x05event\"e\n" +
+	"\x05event\"\x85\x01\n" +
 	"\x0eProcessStarted\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\rR\x03pid\x12\x1a\n" +
 	"\bterminal\x18\x02 \x01(\bR\bterminal\x12%\n" +
-	"\x04from\x18\x03 \x01(\v2\x11.hutch.v1.OffsetsR\x04from\"g\n" +
+	"\x04from\x18\x03 \x01(\v2\x11.hutch.v1.OffsetsR\x04from\x12\x1e\n" +
+	"\n" +
+	"unrunnable\x18\x04 \x01(\bR\n" +
+	"unrunnable\"g\n" +
 	"\x06Output\x121\n" +
 	"\achannel\x18\x01 \x01(\x0e2\x17.hutch.v1.OutputChannelR\achannel\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x12\n" +
