@@ -51,12 +51,12 @@ func TestDoctor(t *testing.T) {
 
 	alone, dir := filepath.Join(t.TempDir(), "hutch"), filepath.Join(t.TempDir(), "data")
 	s.Output(t, "cp", "bin/hutch", alone)
-	report := s.Refusal(t, "env", "PATH=/nowhere", alone, "doctor", listen, "--data-dir", dir, "--image-cache", dir,
+	report := s.Refusal(t, "prlimit", "--nofile=4096", "env", "PATH=/nowhere", alone, "doctor", listen, "--data-dir", dir, "--image-cache", dir,
 		"--disk-reserve-mib=4000000000", "--memory-reserve-mib=4000000000")
 	for _, want := range []string{
 		"ok    kernel", "ok    cgroups", "ok    network", "lower --memory-reserve-mib", "lower --disk-reserve-mib",
 		"choose another address with --listen", "must lie beside hutch", "apt install mmdebstrap", "install e2fsprogs",
-		"4 of the checks failed",
+		"raise the server's hard limit", "4 of the checks failed",
 	} {
 		wantWithin(t, report, want)
 	}

@@ -20,6 +20,7 @@ import (
 	"hutch/internal/datadir"
 	"hutch/internal/engine"
 	"hutch/internal/network"
+	"hutch/internal/share"
 	"hutch/internal/volume"
 )
 
@@ -28,6 +29,8 @@ const (
 	firstStartBytes = 3 << 30
 	// sandboxBytes is the memory of a sandbox of the base template.
 	sandboxBytes = 1 << 30
+	// ampleFiles lets one team keep a few connections into and out of each of a thousand sandboxes.
+	ampleFiles = 100_000
 )
 
 type doctorCommand struct {
@@ -59,6 +62,7 @@ func (c *doctorCommand) Run(ctx context.Context, dir datadir.Dir) error {
 		{"cgroups", func() (string, error) { return engine.CheckCgroups(scratch) }},
 		{"network", func() (string, error) { return c.checkNetwork(scratch) }},
 		{"memory", c.checkMemory},
+		{"files", checkOpenFiles},
 		{"disk", func() (string, error) { return c.checkDisk(string(dir)) }},
 		{"ports", func() (string, error) { return c.checkPorts(ctx, dir) }},
 		{"programs", checkOwnPrograms},
@@ -88,7 +92,7 @@ func (c *doctorCommand) Run(ctx context.Context, dir datadir.Dir) error {
 func (c *doctorCommand) concerns(check string) bool {
 	switch c.Serve.Cluster.Role {
 	case roleControl:
-		return check == "ports" || check == "programs"
+		return check == "files" || check == "ports" || check == "programs"
 	case roleNode:
 		return check != "ports"
 	default:
@@ -121,6 +125,14 @@ func (c *doctorCommand) checkMemory() (string, error) {
 	found := humanize.IBytes(free) + " available"
 	if free < need {
 		return "", warning{fmt.Errorf("%s, and a sandbox with the host's reserve may need %s: add memory, or lower --memory-reserve-mib", found, humanize.IBytes(need))}
+	}
+	return found, nil
+}
+
+func checkOpenFiles() (string, error) {
+	found := humanize.Comma(share.Files()) + " may be open"
+	if share.Files() < ampleFiles {
+		return "", warning{fmt.Errorf("only %s here, and the limits on connections follow from that: raise the server's hard limit to %d, with ulimit -Hn or LimitNOFILE", found, ampleFiles)}
 	}
 	return found, nil
 }
