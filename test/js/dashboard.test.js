@@ -44,6 +44,18 @@ test('the list is filtered by metadata, text and state', async () => {
   await assertInert(page)
 })
 
+test("a new sandbox's charts span the minute before its one sample", async (t) => {
+  const fresh = await signIn(await openDashboard(t, { timezoneId: 'UTC' }))
+  const sample = { timestampUnix: Date.parse('2027-01-02T10:20:45Z') / 1000, cpuUsedPct: 1, memUsed: 1, diskUsed: 1 }
+  await fresh.route('**/sandboxes/*/metrics?start=*', (route) => route.fulfill({ json: route.request().url().endsWith('=0') ? [sample] : [] }))
+  await fresh.evaluate(() => {
+    window.labels = []
+    window.CanvasRenderingContext2D.prototype.fillText = (label) => window.labels.push(label)
+  })
+  await visit(fresh, `sandboxes/${id}`)
+  await fresh.waitForFunction(() => window.labels.includes('10:20:30'))
+})
+
 test('processes are listed, children included, and can be killed', async () => {
   const command = await sandbox.commands.run('(exec -a "$NAME" sleep 999) & wait', { background: true, timeoutMs: 0, envs: { NAME: hostile } })
   await follow(page, 'Processes')

@@ -61,7 +61,8 @@ function Chart({ title, samples, field, format, limit, top }) {
       legend: { show: false },
       cursor: { y: false, drag: { x: false }, sync: { key: 'usage' } },
       scales: {
-        x: { range: (_, first, last) => [Math.min(first, last - shortestSpan), last] },
+        // The bounds that uPlot offers for a single sample span years.
+        x: { range: ({ data: [at] }) => (at.length ? [Math.min(at[0], at.at(-1) - shortestSpan), at.at(-1)] : [null, null]) },
         y: { range: (_, __, most) => [0, top(most ?? 0)] },
       },
       axes: [
