@@ -27,6 +27,9 @@ func Main() {
 	starttime.Get()
 	cpuid.Initialize()
 	debug.SetTraceback("system")
+	if err := checkArchitecture(); err != nil {
+		die(err)
+	}
 	orders, err := listen()
 	if err != nil {
 		die(fmt.Errorf("hutch-engine is for hutch serve to start: %w", err))
