@@ -14,8 +14,6 @@ const (
 	// A reply is decoded, translated, and written as JSON.
 	replyByteWeight = 8
 	itemWeight      = 256
-	// An entry of a listing is a few items, in two forms.
-	entryWeight = 512
 	// A process's events hold no lists, and their output is passed on in pieces.
 	outputByteWeight = 2
 	// smallReply is covered by callWeight, so that an exit status or an
@@ -34,11 +32,6 @@ func replyWeight(size int64) int64 {
 		return 0
 	}
 	return size*replyByteWeight + min(size/minItemBytes, maxAgentItems)*itemWeight
-}
-
-// holdGathered has the caller's account pay for the entries that it has kept so far.
-func holdGathered(ctx context.Context, size, entries int) error {
-	return callOf(ctx).memory.hold(ctx, forGathered, int64(size)*replyByteWeight+int64(entries)*entryWeight)
 }
 
 // meterReply bounds what is read of an agent's reply, and has the caller's account

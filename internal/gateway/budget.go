@@ -42,10 +42,12 @@ type budget struct {
 	// leastWeight keeps the requests within the descriptors, of which each takes one.
 	leastWeight int64
 	patience    time.Duration
+	// turns counts large gatherings, not bytes.
+	turns *budget
 }
 
 func newBudget(bytes int64) *budget {
-	return &budget{pool: share.NewPool(bytes), leastWeight: bytes / (share.Files() / 4), patience: budgetPatience}
+	return &budget{pool: share.NewPool(bytes), leastWeight: bytes / (share.Files() / 4), patience: budgetPatience, turns: newTurns(bytes)}
 }
 
 // A use is something that a request holds memory for.

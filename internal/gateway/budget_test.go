@@ -190,6 +190,37 @@ func TestAStreamMayBeLongerThanTheBudget(t *testing.T) {
 	}
 }
 
+func TestLargeListingsTakeTurns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		memory := newBudget(512 << 20)
+		var listings sync.WaitGroup
+		for n := range 200 {
+			listings.Go(func() {
+				a := &account{budget: memory, sandbox: string(rune(n % 3)), open: new(atomic.Int64)}
+				defer a.close()
+				ctx := context.WithValue(t.Context(), callKey{}, &call{memory: a})
+				kept := gather(ctx)
+				defer kept.end()
+				for batches := 1; batches <= 15; batches++ {
+					err := a.hold(ctx, forMessage, replyWeight(64<<10))
+					if err == nil {
+						err = kept.hold(ctx, batches*64<<10, batches*700)
+					}
+					if err != nil {
+						t.Errorf("batch %d: %v", batches, err)
+						return
+					}
+					time.Sleep(10 * time.Millisecond)
+				}
+			})
+		}
+		listings.Wait()
+		if bytes, turns := memory.pool.Used(), memory.turns.pool.Used(); bytes != 0 || turns != 0 {
+			t.Errorf("%d bytes and %d turns were never given back", bytes, turns)
+		}
+	})
+}
+
 func TestARequestWaitsForRoom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		memory := newBudget(1000)

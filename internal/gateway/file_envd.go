@@ -50,7 +50,8 @@ func (e envdFiles) Remove(ctx context.Context, req *envdfiles.RemoveRequest) (*e
 }
 
 func (envdFiles) ListDir(ctx context.Context, req *envdfiles.ListDirRequest) (*envdfiles.ListDirResponse, error) {
-	list, size := &envdfiles.ListDirResponse{}, 0
+	list, size, kept := &envdfiles.ListDirResponse{}, 0, gather(ctx)
+	defer kept.end()
 	err := listDirectory(ctx, &hutchv1.ListDirectoryRequest{Path: req.GetPath(), Depth: req.GetDepth()}, func(batch *hutchv1.ListDirectoryResponse) error {
 		if size += proto.Size(batch); size > maxGatheredBytes || len(list.Entries)+len(batch.GetEntries()) > maxGatheredEntries {
 			return connect.NewError(connect.CodeResourceExhausted, fmt.Errorf(
@@ -60,7 +61,7 @@ func (envdFiles) ListDir(ctx context.Context, req *envdfiles.ListDirRequest) (*e
 		for _, entry := range batch.GetEntries() {
 			list.Entries = append(list.Entries, entryInfo(entry))
 		}
-		return holdGathered(ctx, size, len(list.Entries))
+		return kept.hold(ctx, size, len(list.Entries))
 	})
 	return list, err
 }
