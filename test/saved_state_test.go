@@ -222,3 +222,50 @@ func TestSavingCostsWhatChanged(t *testing.T) {
 	connectBox(t, box).Want(http.StatusCreated)
 	wantText(t, box.Run(t, "cksum large"), strings.TrimSpace(sum))
 }
+
+// A copy answers before its files have loaded, and they must count all the same.
+func TestStartsTakeNoMoreDiskThanTheHostHas(t *testing.T) {
+	t.Parallel()
+	disk := t.TempDir()
+	noError(t, syscall.Mount("small", disk, "tmpfs", 0, "size=1600m"))
+	t.Cleanup(func() { noError(t, syscall.Unmount(disk, syscall.MNT_DETACH)) })
+	s := harness.Start(t, harness.Options{DataDir: filepath.Join(disk, "data"), Args: []string{"--disk-reserve-mib=32", "--pool-size=0"}})
+	box := s.Create(t, nil)
+	sum := strings.TrimSpace(box.Run(t, "yes | head -c 100M >large; cksum large"))
+	pauseBox(t, box).Want(http.StatusNoContent)
+	harness.Eventually(t, func() error {
+		if left, _ := filepath.Glob(filepath.Join(s.DataDir, "node", "guests", "*")); len(left) > 0 || len(s.Guests()) > 0 {
+			return fmt.Errorf("%q is left", left)
+		}
+		return nil
+	})
+	filler, err := os.Create(filepath.Join(disk, "filler"))
+	noError(t, err)
+	defer filler.Close()
+	var space syscall.Statfs_t
+	noError(t, syscall.Statfs(disk, &space))
+	leave := func(mebibytes int64) {
+		size := int64(space.Bavail)*space.Bsize - mebibytes<<20
+		noError(t, errors.Join(filler.Truncate(size), syscall.Fallocate(int(filler.Fd()), 0, 0, size)))
+	}
+
+	leave(80)
+	connectBox(t, box).WantError(http.StatusServiceUnavailable, "too little disk")
+	wantState(t, box, "paused")
+
+	leave(390)
+	connectBox(t, box).Want(http.StatusCreated)
+	var forks []struct {
+		Sandbox *harness.Sandbox
+		Error   harness.Object
+	}
+	s.API(t, "POST", "/sandboxes/"+box.ID+"/fork", harness.Object{"timeout": 600, "count": 6}).Want(http.StatusCreated).JSON(&forks)
+	for _, fork := range forks {
+		if fork.Sandbox == nil {
+			wantWithin(t, fmt.Sprint(fork.Error), "too little disk")
+			continue
+		}
+		fork.Sandbox.Server = s
+		wantText(t, fork.Sandbox.Run(t, "cksum large"), sum)
+	}
+}

@@ -19,7 +19,7 @@ func must[T any](value T, err error) T {
 
 func addState(t testing.TB, s *Store, key string, pages []byte) *State {
 	t.Helper()
-	err := s.AddState(t.Context(), States, key, State{Image: "image", CPUs: 2, Memory: true}, func(dir string) error {
+	err := s.AddState(t.Context(), States, key, &State{Image: "image", CPUs: 2, Memory: true}, func(dir string) error {
 		return errors.Join(
 			os.Mkdir(filepath.Join(dir, "fs"), 0o700),
 			os.WriteFile(filepath.Join(dir, "fs", "empty"), nil, 0o600),
@@ -79,7 +79,7 @@ func TestDamageIsFound(t *testing.T) {
 
 func TestFailedSaveLeavesNothing(t *testing.T) {
 	s, full := must(Open(t.TempDir())), errors.New("full")
-	err := s.AddState(t.Context(), States, "one", State{}, func(dir string) error {
+	err := s.AddState(t.Context(), States, "one", &State{}, func(dir string) error {
 		return errors.Join(os.WriteFile(filepath.Join(dir, "half"), nil, 0o600), full)
 	})
 	_, missing := s.State(States, "one")

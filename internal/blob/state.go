@@ -39,8 +39,10 @@ type State struct {
 	// Memory says that the checkpoint holds memory as well as files.
 	Memory bool `json:"memory"`
 	// MemoryBytes is about what a restore will take.
-	MemoryBytes int64  `json:"memory_bytes"`
-	Files       []File `json:"files"`
+	MemoryBytes int64 `json:"memory_bytes"`
+	// DiskBytes is what it will write to the disk, if the engine said.
+	DiskBytes int64  `json:"disk_bytes,omitempty"`
+	Files     []File `json:"files"`
 
 	// Dir is where the files lie on this machine.
 	Dir string `json:"-"`
@@ -60,9 +62,9 @@ type sealed struct {
 	CRC32C uint32          `json:"crc32c"`
 }
 
-// AddState stores the checkpoint that save writes, as state describes it. ctx
+// AddState stores the checkpoint that save writes, as state describes it by then. ctx
 // bounds only its upload.
-func (s *Store) AddState(ctx context.Context, shelf Shelf, key string, state State, save func(dir string) error) error {
+func (s *Store) AddState(ctx context.Context, shelf Shelf, key string, state *State, save func(dir string) error) error {
 	return s.AddDir(shelf, key, func(dir string) (err error) {
 		if err := flushingEarly(dir, func() error { return save(dir) }); err != nil {
 			return err
@@ -72,11 +74,11 @@ func (s *Store) AddState(ctx context.Context, shelf Shelf, key string, state Sta
 			return err
 		}
 		if state.Dir = dir; s.bucket != nil && shelf == States {
-			if err := s.shareState(ctx, key, &state); err != nil {
+			if err := s.shareState(ctx, key, state); err != nil {
 				return err
 			}
 		}
-		return writeManifest(dir, state)
+		return writeManifest(dir, *state)
 	})
 }
 

@@ -22,13 +22,14 @@ const orderTimeout = 30 * time.Minute
 
 // Save writes the guest's state into an empty directory. The guest lives whatever
 // happens. The new state may share packs, which are paths of earlier states' files.
-func (g *Guest) Save(dir string, how order.Order, packs []string) error {
+// diskBytes is as in order.Reply.
+func (g *Guest) Save(dir string, how order.Order, packs []string) (diskBytes int64, err error) {
 	how.Verb, how.Packs = order.Save, map[string]int64{}
 	offered := map[string]string{}
 	for _, path := range packs {
 		info, err := os.Stat(path)
 		if err != nil {
-			return err
+			return 0, err
 		}
 		name := order.StatePrefix + info.Name()
 		how.Packs[name], offered[name] = info.Size(), path
@@ -39,7 +40,7 @@ func (g *Guest) Save(dir string, how order.Order, packs []string) error {
 	for _, name := range reply.Keeps {
 		err = errors.Join(err, os.Link(offered[name], filepath.Join(dir, filepath.Base(offered[name]))))
 	}
-	return err
+	return reply.DiskBytes, err
 }
 
 // Thaw lets the guest go on if a Save froze it.

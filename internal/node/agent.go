@@ -64,7 +64,7 @@ func newAgentClient(dial func(ctx context.Context, port int) (net.Conn, error)) 
 // has none of its memory mapped, which would add a third to its first command.
 // While sandboxes are starting, the processors are better spent on them.
 func (n *Node) rehearseIfQuiet(g *guest) {
-	if n.starting.Load() > 0 {
+	if n.memory.starting.Load() > 0 {
 		return
 	}
 	nothing := &hutchv1.ProcessConfig{Program: order.ProgramsMount + "/hutch-agent", Args: []string{"rehearse"}, User: "root"}

@@ -48,7 +48,7 @@ func (n *Node) fillBlanks() {
 		n.pools.mu.Lock()
 		wanted := short()
 		n.pools.mu.Unlock()
-		if !wanted || n.checkRoom(n.config.MemoryReserve) != nil {
+		if !wanted || n.checkRoom(room{memory: n.config.MemoryReserve}) != nil {
 			return
 		}
 		g, err := n.spawn(n.runtime)

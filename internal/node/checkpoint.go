@@ -94,14 +94,16 @@ func (r *run) explainFailedSave(call *nodev1.Run, err error) error {
 // save stores a guest's state durably.
 func (n *Node) save(ctx context.Context, g *guest, shelf blob.Shelf, key string, how order.Order) (*blob.State, error) {
 	defer n.pins.hold(g.base)()
-	state := blob.State{Base: g.base, Memory: how.Memory}
+	state := &blob.State{Base: g.base, Memory: how.Memory}
 	if how.Memory {
 		state.MemoryBytes = g.Usage().MemoryBytes
 	}
 	err := n.blobs.AddState(ctx, shelf, key, state, func(dir string) error {
-		if err := g.Save(dir, how, g.packs()); err != nil {
+		diskBytes, err := g.Save(dir, how, g.packs())
+		if err != nil {
 			return err
 		}
+		state.DiskBytes = min(max(diskBytes, 0), int64(g.base.DiskMiB)<<20)
 		// The state counts on what the guest has written to its volumes.
 		return n.volumes.Sync(g.ID)
 	})

@@ -83,10 +83,8 @@ type Node struct {
 	// admitting keeps starts that come together from all refusing one another. It
 	// is taken before the pool's lock.
 	admitting sync.Mutex
-	// starting is the memory that guests being launched are about to take.
-	starting atomic.Int64
-	// loading is what those that have started are yet to load.
-	loading atomic.Int64
+	// These are what the guests that were admitted are about to take.
+	memory, disk promise
 
 	// alive ends when Close begins, and work counts what Close waits for.
 	alive context.Context

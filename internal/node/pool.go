@@ -176,14 +176,16 @@ func (n *Node) fill(p *pool) bool {
 	}
 }
 
-// canSpareGuest gives a pool only the memory that a create would leave spare. The
+// canSpareGuest gives a pool only the room that a create would leave spare. The
 // guest's own counts, or its launch would empty the pools to make room, over and over.
 func (n *Node) canSpareGuest(source *nodev1.Source) bool {
 	var from origin
 	if state, err := n.blobs.State(blob.States, source.GetState()); err == nil {
 		from = savedOrigin(state, source)
 	}
-	return n.checkRoom(n.config.MemoryReserve+from.need()) == nil
+	spare := from.need()
+	spare.memory += n.config.MemoryReserve
+	return n.checkRoom(spare) == nil
 }
 
 // shortestPool trims the pools that demand has left, and picks one to add to.

@@ -1,7 +1,9 @@
 package node
 
 import (
+	"cmp"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"connectrpc.com/connect"
@@ -12,6 +14,8 @@ const (
 	guestOverhead = 32 << 20
 	// pressureInterval is how often free memory is looked at.
 	pressureInterval = 250 * time.Millisecond
+	// smallLoad is in before it is worth a look.
+	smallLoad = 32 << 20
 	// loadingInterval is how often a guest that is loading its pages is looked at.
 	loadingInterval = 20 * time.Millisecond
 	// loadingStall ends the wait for the rest, which were zeros or have been freed.
@@ -20,33 +24,52 @@ const (
 	pauseRetry = 30 * time.Second
 )
 
-// admit makes sure that there is room for a guest. Until done is called, its
-// memory counts as taken, so that a burst of starts cannot overfill the host.
+// room is an amount of each thing that guests are admitted by.
+type room struct{ memory, disk int64 }
+
+// A promise is how much of one thing guests are about to take.
+type promise struct {
+	// starting is for guests that are being launched, and loading for those that have started.
+	starting, loading atomic.Int64
+}
+
+func (p *promise) total() int64 { return p.starting.Load() + p.loading.Load() }
+
+// admit makes sure that there is room for a guest. Until done is called, that
+// counts as taken, so that a burst of starts cannot overfill the host.
 func (n *Node) admit(from origin) (done func(), err error) {
 	n.admitting.Lock()
 	defer n.admitting.Unlock()
 	need := from.need()
-	n.starting.Add(need)
-	done = func() { n.starting.Add(-need) }
+	count := func(times int64) {
+		n.memory.starting.Add(times * need.memory)
+		n.disk.starting.Add(times * need.disk)
+	}
+	count(1)
 	if err := n.makeRoom(); err != nil {
-		done()
+		count(-1)
 		return nil, err
 	}
-	return done, nil
+	return func() { count(-1) }, nil
 }
 
-// holdWhileLoading goes on counting the memory that a restored guest has yet to
-// take. It answers long before its pages are in, so a fork would overfill the host.
+// holdWhileLoading goes on counting what a restored guest has yet to take. It
+// answers long before its pages are in, so a fork would overfill the host.
 func (n *Node) holdWhileLoading(g *guest, from origin) {
-	if from.need() < 2*guestOverhead {
+	need := from.need()
+	n.holdUntilTaken(g, &n.memory, need.memory-guestOverhead, func() int64 { return g.Usage().MemoryBytes })
+	n.holdUntilTaken(g, &n.disk, need.disk, func() int64 { return g.Usage().DiskBytes })
+}
+
+func (n *Node) holdUntilTaken(g *guest, p *promise, need int64, taken func() int64) {
+	if need < smallLoad {
 		return
 	}
-	missing := func() int64 { return max(0, from.state.MemoryBytes-g.Usage().MemoryBytes) }
-	held := missing()
-	n.loading.Add(held)
+	held := max(0, need-taken())
+	p.loading.Add(held)
 	n.work.Go(func() {
-		defer func() { n.loading.Add(-held) }()
-		for grew := time.Now(); held > guestOverhead && time.Since(grew) < loadingStall; {
+		defer func() { p.loading.Add(-held) }()
+		for grew := time.Now(); held > smallLoad && time.Since(grew) < loadingStall; {
 			select {
 			case <-time.After(loadingInterval):
 			case <-g.Done():
@@ -54,49 +77,50 @@ func (n *Node) holdWhileLoading(g *guest, from origin) {
 			case <-n.alive.Done():
 				return
 			}
-			if now := missing(); now < held {
-				n.loading.Add(now - held)
+			if now := max(0, need-taken()); now < held {
+				p.loading.Add(now - held)
 				held, grew = now, time.Now()
 			}
 		}
 	})
 }
 
-// promised is the memory that guests are about to take.
-func (n *Node) promised() int64 { return n.starting.Load() + n.loading.Load() }
-
-// need is about the memory that a guest takes as it starts.
-func (from origin) need() int64 {
+// need is about what a guest takes as it starts. It makes its own copy of a state's files.
+func (from origin) need() room {
+	need := room{memory: guestOverhead}
 	if from.memory {
-		return guestOverhead + from.state.MemoryBytes
+		need.memory += from.state.MemoryBytes
 	}
-	return guestOverhead
+	if from.state != nil {
+		need.disk = cmp.Or(from.state.DiskBytes, max(0, from.state.Size()-from.state.MemoryBytes))
+	}
+	return need
 }
 
 // makeRoom gives up the pools before it refuses.
 func (n *Node) makeRoom() error {
-	err := n.checkRoom(0)
+	err := n.checkRoom(room{})
 	if err != nil && n.emptyPools() {
 		// The host takes a moment to get a killed guest's memory back.
 		time.Sleep(pressureInterval)
-		err = n.checkRoom(0)
+		err = n.checkRoom(room{})
 	}
 	return err
 }
 
-// checkRoom refuses if the host is into its reserves, or has less than spare
-// bytes of memory beyond them.
-func (n *Node) checkRoom(spare int64) error {
-	free, starting := n.engine.FreeMemory(), n.promised()
-	if free-starting < n.config.MemoryReserve+spare {
+// checkRoom refuses if the host is into its reserves, or has less than spare beyond them.
+func (n *Node) checkRoom(spare room) error {
+	free, starting := n.engine.FreeMemory(), n.memory.total()
+	if free-starting < n.config.MemoryReserve+spare.memory {
 		return failure(connect.CodeResourceExhausted,
 			"the host has too little memory: %d MiB is free, sandboxes that are starting need %d MiB, and the reserve is %d MiB",
 			free>>20, starting>>20, n.config.MemoryReserve>>20)
 	}
-	disk, err := n.engine.FreeDisk()
-	if err == nil && disk < n.config.DiskReserve {
+	free, err := n.engine.FreeDisk()
+	if starting = n.disk.total(); err == nil && free-starting < n.config.DiskReserve+spare.disk {
 		return failure(connect.CodeResourceExhausted,
-			"the host has too little disk: %d MiB is free, and the reserve is %d MiB", disk>>20, n.config.DiskReserve>>20)
+			"the host has too little disk: %d MiB is free, sandboxes that are starting need %d MiB, and the reserve is %d MiB",
+			free>>20, starting>>20, n.config.DiskReserve>>20)
 	}
 	return err
 }

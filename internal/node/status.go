@@ -16,9 +16,9 @@ func (n *Node) Status(context.Context, *nodev1.StatusRequest) (*nodev1.StatusRes
 	}
 	disk, _ := n.engine.FreeDisk() // A disk that cannot say has no room.
 	return &nodev1.StatusResponse{
-		MemoryFree:  max(0, n.engine.FreeMemory()-n.promised()-n.config.MemoryReserve),
+		MemoryFree:  max(0, n.engine.FreeMemory()-n.memory.total()-n.config.MemoryReserve),
 		MemoryTotal: max(0, int64(host.Totalram)*int64(host.Unit)-n.config.MemoryReserve),
-		DiskFree:    max(0, disk-n.config.DiskReserve),
+		DiskFree:    max(0, disk-n.disk.total()-n.config.DiskReserve),
 		InUse:       n.inUse(),
 		Cached:      n.blobs.Cached(mostCached),
 		CpuLevels:   n.cpuLevels.Names,

@@ -31,7 +31,7 @@ func testBlobs(t *testing.T) {
 	base, pack := addBase(t, saver, "root"), make([]byte, 33<<20)
 	rand.Read(pack)
 	save := func(key string, pack []byte) {
-		must(t, saver.AddState(ctx, blob.States, key, blob.State{Base: base}, fill(map[string][]byte{"memory": []byte(key), "empty": nil, "pack_a": pack})))
+		must(t, saver.AddState(ctx, blob.States, key, &blob.State{Base: base}, fill(map[string][]byte{"memory": []byte(key), "empty": nil, "pack_a": pack})))
 	}
 	fetch := func(from *blob.Store, key string) fs.FileInfo {
 		t.Helper()

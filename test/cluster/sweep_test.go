@@ -99,7 +99,7 @@ func testSweepRaces(t *testing.T) {
 	}
 	save := func(store *blob.Store, key string) error {
 		files := map[string][]byte{"memory": []byte(key), "pack_" + key: make([]byte, 8<<20)}
-		return store.AddState(ctx, blob.States, key, blob.State{Base: addBase(t, store, key)}, fill(files))
+		return store.AddState(ctx, blob.States, key, &blob.State{Base: addBase(t, store, key)}, fill(files))
 	}
 
 	// An upload has taken so long that all it has sent counts as old.

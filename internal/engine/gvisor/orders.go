@@ -34,8 +34,8 @@ type request struct {
 	conn *unet.Socket
 	// asking is held for each exchange, since memory and disk are saved side by side.
 	asking sync.Mutex
-	// keeps goes into the last reply.
-	keeps []string
+	// outcome is the last reply.
+	outcome order.Reply
 }
 
 // next passes over connections that a server left without an order.
@@ -130,10 +130,9 @@ func (r *request) files(names ...string) (files, error) {
 
 // finish tells the outcome to the server, which may have crashed meanwhile.
 func (r *request) finish(err error) {
-	reply := order.Reply{Keeps: r.keeps}
 	if err != nil {
-		reply.Error = fmt.Sprintf("%.2000s", err.Error())
+		r.outcome.Error = fmt.Sprintf("%.2000s", err.Error())
 	}
-	_ = r.send(reply)
+	_ = r.send(r.outcome)
 	_ = r.conn.Close()
 }

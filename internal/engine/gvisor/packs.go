@@ -67,7 +67,7 @@ func (p *packed) save(r *request, bundle *pack.BundleWriter, write func(*pagesWr
 	}
 	for id := range saved.Use() {
 		if sizes[id] > 0 {
-			r.keeps = append(r.keeps, packName(id))
+			r.outcome.Keeps = append(r.outcome.Keeps, packName(id))
 		}
 	}
 	p.last = saved

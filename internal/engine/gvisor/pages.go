@@ -2,6 +2,7 @@ package gvisor
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 
@@ -110,7 +111,10 @@ func (r *pagesReader) AddReadv(_ int, offset int64, _ uint64, _ stateio.Destinat
 	r.memory, r.do = memory, func(before uint64, data []byte) error {
 		// One call is cheaper than a fault for each page, which does the same if this fails.
 		_ = unix.Madvise(data, unix.MADV_POPULATE_WRITE)
-		_, err := r.pages.ReadAt(data, offset+int64(before))
-		return err
+		if _, err := r.pages.ReadAt(data, offset+int64(before)); err != nil {
+			// gVisor would run on with files that can be neither read nor saved. This way the state is kept.
+			die(fmt.Errorf("its saved state could not be loaded, as happens when the host's disk fills: %w", err))
+		}
+		return nil
 	}
 }

@@ -65,6 +65,7 @@ func (g *guest) saveLayer(r *request, bundle *pack.BundleWriter, save func(*kern
 	if err != nil {
 		return err
 	}
+	defer func() { r.outcome.DiskBytes = g.disk.last.Size() }()
 	return g.disk.save(r, bundle, func(pages *pagesWriter) error {
 		return save(&kernel.FSSaveOpts{RunscVersion: version.Version(), Bundles: []kernel.FSSaveBundle{{
 			ManifestFile:      newPart(bundle, manifestPart),

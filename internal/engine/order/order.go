@@ -102,6 +102,8 @@ type Reply struct {
 	Error string   `json:"error,omitempty"`
 	// Keeps names those of Order.Packs that are part of the new state.
 	Keeps []string `json:"keeps,omitempty"`
+	// DiskBytes is what a Start from the new state will write to DiskFile, if that is known.
+	DiskBytes int64 `json:"disk_bytes,omitempty"`
 }
 
 // Grant names the files that come with it, in order. Those that do not exist are left out.

@@ -46,6 +46,14 @@ func ParseMap(stored []byte) (Map, error) {
 // Bytes gives the map as it is stored.
 func (m Map) Bytes() ([]byte, error) { return binary.Append(nil, binary.LittleEndian, m.blocks) }
 
+// Size is that of the disk, with blocks that are alike each counted.
+func (m Map) Size() (size int64) {
+	for _, b := range m.blocks {
+		size += b.Size
+	}
+	return size
+}
+
 // Use gives the bytes that the disk has in each of its packs.
 func (m Map) Use() map[ID]int64 {
 	type place struct {
