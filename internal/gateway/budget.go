@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -22,11 +21,6 @@ const (
 	callWeight = 64 << 10
 	// transferWeight is for a file, a tunnel or a port, whose bytes pass through one buffer.
 	transferWeight = 256 << 10
-	// A request message is decoded, translated and encoded again.
-	requestByteWeight = 4
-	smallRequest      = callWeight / requestByteWeight
-	// gzipRatio is the most that a byte can unpack to.
-	gzipRatio = 1032
 
 	// budgetPatience is how long a request waits for room. It is less than
 	// answerLimit, or the wait would be taken for a broken link.
@@ -151,35 +145,4 @@ func (a *account) close() {
 
 func isTransfer(r *http.Request) bool {
 	return r.URL.Path == "/files" || r.URL.Path == "/v1/files" || r.URL.Path == tunnel.Path
-}
-
-// meterRequest has the caller's account pay for a request's messages before they are decoded.
-func meterRequest(r *http.Request, limit int64) {
-	ratio := int64(1)
-	for _, name := range [...]string{"Content-Encoding", "Connect-Content-Encoding", "Grpc-Encoding"} {
-		if encoding := r.Header[name]; len(encoding) > 0 && encoding[0] != "identity" {
-			ratio = gzipRatio
-		}
-	}
-	if r.ContentLength < 0 || r.ContentLength > smallRequest/ratio {
-		r.Body = &meteredRequest{ReadCloser: r.Body, ctx: r.Context(), declared: r.ContentLength, ratio: ratio, limit: limit}
-	}
-}
-
-type meteredRequest struct {
-	io.ReadCloser
-	ctx                          context.Context
-	declared, read, ratio, limit int64
-}
-
-func (m *meteredRequest) Read(p []byte) (int, error) {
-	n, err := m.ReadCloser.Read(p)
-	m.read += int64(n)
-	// A stream is decoded a message at a time, so the limit on one bounds it too.
-	if size := min(min(max(m.read, m.declared), m.limit)*m.ratio, m.limit); size > smallRequest {
-		if refusal := callOf(m.ctx).memory.hold(m.ctx, forRequest, size*requestByteWeight); refusal != nil {
-			return 0, refusal
-		}
-	}
-	return n, err
 }

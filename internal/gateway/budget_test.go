@@ -190,6 +190,21 @@ func TestAStreamMayBeLongerThanTheBudget(t *testing.T) {
 	}
 }
 
+func TestAStreamOfInputPaysForOneMessage(t *testing.T) {
+	const message = 64 << 10
+	stream := append(bytes.Repeat(enveloped(0, make([]byte, message)), 100), enveloped(0, nil)...)
+	for path, want := range map[string]int64{"/process.Process/StreamInput": message, "/files/compose": 4 << 20} {
+		memory := &account{budget: newBudget(1 << 30)}
+		ctx := context.WithValue(t.Context(), callKey{}, &call{memory: memory})
+		r := httptest.NewRequestWithContext(ctx, http.MethodPost, path, io.MultiReader(bytes.NewReader(stream)))
+		r.Header.Set("Content-Type", "application/connect+proto")
+		meterRequest(r, 4<<20)
+		if got, err := io.ReadAll(r.Body); err != nil || !bytes.Equal(got, stream) || memory.pool.Used() != want*requestByteWeight {
+			t.Errorf("%s gave %d bytes and %v, and holds %d", path, len(got), err, memory.pool.Used())
+		}
+	}
+}
+
 func TestLargeListingsTakeTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		memory := newBudget(512 << 20)

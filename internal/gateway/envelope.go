@@ -3,9 +3,18 @@ package gateway
 import (
 	"encoding/binary"
 	"io"
+	"net/http"
+	"strings"
 )
 
 const envelopeSize = 5
+
+// isEnveloped goes by the path too, since a plain route reads its body whole whatever its type.
+func isEnveloped(r *http.Request) bool {
+	media := r.Header.Get("Content-Type")
+	service, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
+	return strings.Contains(service, ".") && (strings.HasPrefix(media, "application/connect+") || strings.HasPrefix(media, "application/grpc"))
+}
 
 // envelopes passes on the body of a stream, in any of the three protocols, and lets
 // each message be judged by its envelope before Connect reads any of it.

@@ -47,10 +47,10 @@ func (g *Gateway) mountService(path string, service http.Handler) {
 	limit := g.limits.MessageBytes
 	tooLarge := fmt.Errorf("the message is larger than the limit of %d bytes", limit)
 	g.mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
-		switch media, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";"); {
+		switch {
 		case r.ContentLength >= 0 && r.ContentLength <= limit:
 			service.ServeHTTP(w, r)
-		case strings.HasPrefix(media, "application/connect+"), strings.HasPrefix(media, "application/grpc"):
+		case isEnveloped(r):
 			serveEnveloped(w, r, service, limit, exhausted(tooLarge))
 		case r.ContentLength < 0:
 			r.Body = http.MaxBytesReader(nil, r.Body, limit)
