@@ -83,7 +83,7 @@ var manualExamples = []manualExample{
 // blocksLeftOut are the blocks that TestManualExamples does not run, each with the reason.
 var blocksLeftOut = []struct{ page, mark, reason string }{
 	{"README.md", "make test", "it runs these tests"},
-	{"examples/README.md", "tools/setup clients", "make test runs the first line, and test/js/examples.test.js the programs"},
+	{"examples/README.md", "tools/setup clients", "make test runs the first two lines, and test/js/examples.test.js the programs"},
 	{"docs/architecture.md", "──▶", "a diagram"},
 	{"docs/networking.md", "refused connection to", "lines of a log"},
 	{"docs/interpreter.md", ".aptInstall(", "it needs PyPI and Debian's archive"},
