@@ -200,12 +200,13 @@ test('snapshot, fork, pause and kill', async () => {
 })
 
 test("a failed build's log and reason are shown", async () => {
-  const recipe = Template().fromBaseImage().runCmd(`seq 250; echo ${btoa(hostile)} | base64 -d; exit 3`)
+  const recipe = Template().fromBaseImage().runCmd(`seq 250; echo ${btoa(`${hostile}\x1b[31m red`)} | base64 -d; exit 3`)
   await assert.rejects(Template.build(recipe, 'dashboard-failure'))
   await follow(page, 'Templates')
   await follow(page, 'dashboard-failure')
   await see(page.getByRole('log'), hostile)
   await see(page.getByRole('alert'), 'Step 1 failed')
+  await see(page.getByRole('alert'), `${hostile} red`)
   await assertInert(page)
   await press(page, 'Delete')
   await answer(page, 'Delete')

@@ -1,6 +1,6 @@
 import { create, removeTemplate } from '../actions.js'
 import { get, path } from '../api.js'
-import { size } from '../format.js'
+import { plain, size } from '../format.js'
 import { useLive, useLivePages } from '../live.js'
 import { Lines } from '../panels/log.js'
 import { Badge, Button, Empty, Heading, LiveTable, Loaded, Problem, When } from '../parts.js'
@@ -64,7 +64,7 @@ function BuildLog({ templateID, buildID }) {
     }
   }, [], 1000)
   return html`<${Loaded} live=${live}>${({ entries, reason }) => html`
-    <${Problem} error=${reason && { message: `Step ${reason.step} failed: ${reason.message}` }} />
+    <${Problem} error=${reason && { message: `Step ${reason.step} failed: ${plain(reason.message)}` }} />
     <${Lines} entries=${entries} empty="This build has no log" />
   `}<//>`
 }

@@ -33,7 +33,7 @@ function Screen({ libraries, guest, user, running, hidden, children }) {
 
   useEffect(() => {
     const element = holder.current
-    const screen = new libraries.Terminal({ theme, fontFamily: getComputedStyle(element).fontFamily, fontSize: 13, lineHeight: 1.15, scrollback: 5000 })
+    const screen = new libraries.Terminal({ theme, fontFamily: getComputedStyle(element).fontFamily, fontSize: 13, lineHeight: 1.15, scrollback: 5000, minimumContrastRatio: 4.5 })
     const fit = new libraries.FitAddon()
     screen.loadAddon(fit)
     screen.open(element)
