@@ -18,8 +18,8 @@ import (
 func TestACrowdOfStrangersKeepsOutNoCallerWithACredential(t *testing.T) {
 	t.Parallel()
 	// The server has one place for strangers in each MiB.
-	const places, output = 256, 20 << 20
-	s := harness.Start(t, harness.Options{Env: []string{fmt.Sprintf("GOMEMLIMIT=%dMiB", places)}, Args: []string{"--pool-size=0"}})
+	const places, output = 1024, 20 << 20
+	s := harness.Start(t, harness.Options{MemoryMiB: places, Args: []string{"--pool-size=0"}})
 	box := s.Create(t, nil)
 	dial := func() net.Conn {
 		conn, err := s.Dial(t.Context(), "tcp", strings.TrimPrefix(s.URL, "http://"))

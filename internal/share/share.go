@@ -8,9 +8,9 @@
 package share
 
 import (
-	"runtime/debug"
 	"sync"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"golang.org/x/sys/unix"
 )
 
@@ -75,11 +75,13 @@ func (p *Pool) Used() int64 {
 	return p.used
 }
 
-// Memory is the bytes that this process can count on: the host's, or GOMEMLIMIT.
+// Memory is the bytes that this process can count on: its container's, or the host's.
 func Memory() int64 {
-	var host unix.Sysinfo_t
-	_ = unix.Sysinfo(&host) // fails only for a bad pointer
-	return min(int64(host.Totalram)*int64(host.Unit), debug.SetMemoryLimit(-1))
+	size, _ := memlimit.FromSystem() // fails only on other systems
+	if limit, err := memlimit.FromCgroup(); err == nil {
+		size = min(size, limit)
+	}
+	return int64(size)
 }
 
 // Files is how many descriptors this process may have open.
