@@ -170,3 +170,16 @@ func TestForkTakesNoMoreMemoryThanTheHostHas(t *testing.T) {
 		t.Errorf("%d copies of 250 MiB started, with about 1,800 MiB to spare", started)
 	}
 }
+
+// The agent is never killed for its memory, so another process would be.
+func TestSlowDownloadsTakeLittleOfTheAgentsMemory(t *testing.T) {
+	t.Parallel()
+	box := harness.Shared(t).Create(t, nil)
+	box.Run(t, "truncate -s 100M large")
+	for range 80 {
+		openReply(t, box, "GET", "/v1/files?path=large", nil)
+	}
+	if used, _ := strconv.Atoi(strings.TrimSpace(box.Run(t, "awk '/VmRSS/ {print $2}' /proc/1/status"))); used == 0 || used > 80<<10 {
+		t.Errorf("the agent takes %d MiB", used>>10)
+	}
+}

@@ -21,7 +21,11 @@ const (
 	bulkSize = 1 << 20
 )
 
-var bulks = sync.Pool{New: func() any { return new([bulkSize]byte) }}
+var (
+	bulks = sync.Pool{New: func() any { return new([bulkSize]byte) }}
+	// bulkTurns are few, since a slow reader holds its buffer out of the sandbox's memory.
+	bulkTurns = make(chan struct{}, 8)
+)
 
 var errChanged = failure(connect.CodeAborted, "the file changed while it was being read")
 
@@ -156,10 +160,16 @@ func (s *service) download(w http.ResponseWriter, r *http.Request) error {
 		return nil
 	}
 	who.rest()
-	bulk := bulks.Get().(*[bulkSize]byte)
-	defer bulks.Put(bulk)
+	through := buffer[:]
+	select {
+	case bulkTurns <- struct{}{}:
+		bulk := bulks.Get().(*[bulkSize]byte)
+		defer func() { bulks.Put(bulk); <-bulkTurns }()
+		through = bulk[:]
+	default:
+	}
 	// If the file changes, the reply falls short of its length, and the connection is cut.
-	serveVersion(inChunks{w, bulk[:]}, r, &from.version, io.NewSectionReader(file, 0, from.version.Size))
+	serveVersion(inChunks{w, through}, r, &from.version, io.NewSectionReader(file, 0, from.version.Size))
 	return nil
 }
 
