@@ -198,7 +198,7 @@ func TestASandboxsTokenOutlivesTheKeyThatMadeIt(t *testing.T) {
 	noError(t, json.Unmarshal([]byte(team.Output(t, "hutch", "keys", "create", name, "--json")), &spare))
 	box := team.WithKey(spare.Key).Create(t, nil)
 	team.Output(t, "hutch", "keys", "revoke", spare.ID)
-	box.Server.API(t, "GET", "/sandboxes/"+box.ID, nil).Want(http.StatusUnauthorized)
+	awaitRevocation(t, func() harness.Response { return box.Server.API(t, "GET", "/sandboxes/"+box.ID, nil) })
 	box.Run(t, "true")
 	team.API(t, "DELETE", "/sandboxes/"+box.ID, nil).Want(http.StatusNoContent)
 	box.Envd(t, "GET", "/envs", nil).Want(http.StatusBadGateway)
