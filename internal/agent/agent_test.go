@@ -105,7 +105,7 @@ func TestTrustFollowsTheLatestClaim(t *testing.T) {
 	bundle := filepath.Join(root, systemBundles[0])
 	must(0, replaceFile(bundle, []byte("public\n")))
 	for _, step := range []struct{ certificates, bundle string }{
-		{"", "public\n"}, {"first", "public\nfirst\n"}, {"first", "public\nfirst\n"}, {"second\n", "public\nsecond\n"}, {"", "public\n"},
+		{"", "public\n"}, {"first", "public\n\nfirst\n"}, {"first", "public\nfirst\n"}, {"second\n", "public\nsecond\n"}, {"", "public\n"},
 	} {
 		env := must((&trust{root: root}).install([]byte(step.certificates)))
 		wantFile(t, bundle, step.bundle)

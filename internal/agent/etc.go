@@ -3,6 +3,7 @@ package agent
 import (
 	"bytes"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -46,11 +47,16 @@ func hasHost(hosts, address, name string) bool {
 
 // readRegular gives nothing for a file that is missing, or that might block.
 func readRegular(path string) []byte {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+	if !isRegular(path) {
 		return nil
 	}
 	content, _ := os.ReadFile(path)
 	return content
+}
+
+func isRegular(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
 }
 
 // replaceFile gives path that content, or leaves it as it was.
@@ -58,12 +64,20 @@ func replaceFile(path string, content []byte) error {
 	if bytes.Equal(readRegular(path), content) {
 		return nil
 	}
+	return replaceFrom(path, bytes.NewReader(content))
+}
+
+func replaceFrom(path string, content io.Reader) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
 	staged := path + ".hutch"
-	err := os.WriteFile(staged, content, 0o644)
-	if err == nil {
+	file, err := os.OpenFile(staged, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	if err = errors.Join(err, file.Close()); err == nil {
 		err = os.Rename(staged, path)
 	}
 	if err != nil {

@@ -2,10 +2,12 @@ package agent
 
 import (
 	"bytes"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // extraCertificates lies where update-ca-certificates looks, so that a bundle
@@ -72,8 +74,21 @@ func (t *trust) updateBundle(previous, certificates []byte) (string, error) {
 		if err != nil {
 			continue
 		}
+		if len(previous) == 0 && isRegular(path) {
+			return bundle, extendBundle(path, certificates)
+		}
 		content := bytes.Replace(readRegular(path), previous, nil, 1)
 		return bundle, replaceFile(path, slices.Concat(bytes.TrimSpace(content), []byte("\n"), certificates))
 	}
 	return "", nil
+}
+
+// extendBundle keeps the bundle out of memory, where an idle agent would hold it for good.
+func extendBundle(path string, certificates []byte) error {
+	old, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer old.Close()
+	return replaceFrom(path, io.MultiReader(old, strings.NewReader("\n"), bytes.NewReader(certificates)))
 }

@@ -153,12 +153,15 @@ func (a account) mkdirAll(dir string) error {
 	return os.Chown(dir, a.uid, a.gid)
 }
 
-var accountSpec = regexp.MustCompile(`^\w[\w.-]{0,31}(:\w[\w.-]{0,31})?$`)
+// isAccountSpec compiles its pattern late, so that only a build pays for it and not every agent.
+func isAccountSpec(spec string) bool {
+	return regexp.MustCompile(`^\w[\w.-]{0,31}(:\w[\w.-]{0,31})?$`).MatchString(spec)
+}
 
 // ensureAccount takes USER[:GROUP], creates what is missing, makes the group
 // the account's own, and returns the account's name.
 func ensureAccount(spec string) (name string, changed bool, err error) {
-	if !accountSpec.MatchString(spec) {
+	if !isAccountSpec(spec) {
 		return "", false, fmt.Errorf("%q cannot be the name of an account", spec)
 	}
 	user, group, _ := strings.Cut(spec, ":")

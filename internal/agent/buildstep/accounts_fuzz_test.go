@@ -26,7 +26,7 @@ func FuzzAccountTable(f *testing.F) {
 			t.Fatal(err)
 		}
 		users := read()
-		if users.find(name, homeField+1) != nil || !accountSpec.MatchString(name) || strings.Contains(name, ":") {
+		if users.find(name, homeField+1) != nil || !isAccountSpec(name) || strings.Contains(name, ":") {
 			return
 		}
 		before := *users
