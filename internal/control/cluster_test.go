@@ -283,6 +283,55 @@ func TestSandboxOutlivesANodeThatCannotBeRunningIt(t *testing.T) {
 	})
 }
 
+func TestRefusedResumePassesOverANodeThatHasJustGone(t *testing.T) {
+	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
+		id := a.create()
+		a.pause(id)
+		home := a.get(id).NodeID
+		others := othersThan(home)
+		// No time passes, so no status tells of either.
+		s.with(func() { s.nodes[home].slots = 0 })
+		s.cut(others[0])
+		must(t, b.connect(id))
+		wantEqual(t, b.get(id).NodeID, others[1])
+		b.wantWhole(id, 1)
+		s.heal()
+		pass(aWhile)
+		s.wantNoLeak(a)
+	})
+}
+
+func TestUnansweredMoveIsNotRolledBack(t *testing.T) {
+	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
+		id := a.create()
+		s.cutAfter("Start")
+		must(t, a.SetDraining(a.ctx, a.get(id).NodeID, true))
+		pass(aWhile)
+		// Its processes work on behind the cut.
+		s.with(func() { s.runs[id][0].guest = guest{[]int{1, 2}, []int{1, 2}} })
+		held := inBackground(func() error { return b.write(id, 3) })
+		s.heal()
+		must(t, <-held)
+		a.wantWhole(id, 1, 2, 3)
+		s.wantNoLeak(a)
+	})
+}
+
+func TestPauseThatOutlastsItsCallSaysSo(t *testing.T) {
+	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
+		id := a.create()
+		release := s.stall(a, "Checkpoint", false)
+		paused := inBackground(func() error { return a.Pause(a.ctx, team, id, true) })
+		pass(16 * time.Minute)
+		release()
+		err := <-paused
+		pass(aWhile)
+		b.wantState(id, sandbox.StatePaused)
+		wantError(t, err, sandbox.ErrUnavailable, "is still being saved")
+		s.wantNoLeak(a)
+	})
+}
+
 func TestOperatorDeclaresANodeLost(t *testing.T) {
 	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
 		id := a.create()

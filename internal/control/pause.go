@@ -106,7 +106,7 @@ func (c *Control) resumeFor(ctx context.Context, sb *sandbox.Sandbox, timeout ti
 		admit = store.AdmitRunning(team, 1)
 	}
 	origin := sandbox.Source{State: sb.Saved.ID, Reboot: options.Reboot || !sb.Saved.Memory}
-	node, placed, err := c.placeSaved(ctx, sb, origin)
+	node, placed, err := c.placeRun(ctx, sb, origin)
 	if err != nil {
 		return nil, err
 	}

@@ -168,16 +168,17 @@ func (c *Control) place(n needs, sb *sandbox.Sandbox) (node string, _ store.Step
 	return p.id, store.Place(v.Node, sb), nil
 }
 
-// placeSaved is place for a sandbox that has something to lose: a start that goes
-// unanswered holds the sandbox until the node is back, and is lost with the node.
-func (c *Control) placeSaved(ctx context.Context, sb *sandbox.Sandbox, source sandbox.Source) (string, store.Step, error) {
+// placeRun is place for a recorded sandbox. It makes sure of the node for one that has
+// a saved state: a start that goes unanswered holds the sandbox until the node is
+// back, and is lost with the node.
+func (c *Control) placeRun(ctx context.Context, sb *sandbox.Sandbox, source sandbox.Source, not ...string) (string, store.Step, error) {
 	n, err := c.needsOf(ctx, sb, source)
 	if err != nil {
 		return "", nil, err
 	}
-	for {
+	for n.not = slices.Clone(not); ; {
 		node, step, err := c.place(n, sb)
-		if err != nil || c.alone() {
+		if err != nil || c.alone() || sb.Saved.ID == "" {
 			return node, step, err
 		}
 		if p := c.knownPeer(node); p != nil {

@@ -107,6 +107,10 @@ func (c *Control) finishSave(ctx context.Context, sb *sandbox.Sandbox) (*sandbox
 	if flushErr := <-flushed; err == nil {
 		err = flushErr
 	}
+	if ctx.Err() != nil {
+		// The intent stands, and the reconciler waits for the same checkpoint.
+		return sb, sandbox.Errorf(sandbox.ErrUnavailable, "the sandbox is still being saved after %s, and is paused once that is done", transitionLimit)
+	}
 	if err != nil {
 		return c.abandonSave(ctx, sb, err)
 	}

@@ -246,7 +246,7 @@ type wire struct {
 
 // over makes a call over a wire.
 func over[Req, Res any](ctx context.Context, w wire, call string, req Req, serve func(Req) (Res, error)) (res Res, err error) {
-	if err := errors.Join(ctx.Err(), w.cross(call, false)); err != nil {
+	if err := errors.Join(w.cross(call, false), ctx.Err()); err != nil {
 		return res, connect.NewError(connect.CodeUnavailable, err)
 	}
 	var answer Res

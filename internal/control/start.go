@@ -47,18 +47,28 @@ func (c *Control) start(ctx context.Context, sb *sandbox.Sandbox, policy *nodev1
 		if isMissing(err) {
 			return c.abandonStart(ctx, sb, sandbox.Errorf(sandbox.ErrDamaged, "the sandbox could not be started: %s", reason(err)))
 		}
-		return c.abandonStart(ctx, sb, nodeError("the sandbox could not be started", err))
+		cause := nodeError("the sandbox could not be started", err)
+		if sb.Moving() && connect.CodeOf(err) == connect.CodeUnavailable && c.mayBeUp(ctx, sb) {
+			// To stop it would roll back a sandbox that its user never paused. The reconciler asks again.
+			return sb, cause
+		}
+		return c.abandonStart(ctx, sb, cause)
 	}
+}
+
+// mayBeUp reports false only if a sandbox's node says that it lacks the run.
+func (c *Control) mayBeUp(ctx context.Context, sb *sandbox.Sandbox) bool {
+	p := c.knownPeer(sb.NodeID)
+	if p == nil {
+		return true
+	}
+	_, err := p.find(ctx, runOf(sb), probePatience)
+	return !isMissing(err)
 }
 
 // tryElsewhere records a run on another node, in place of one that was refused.
 func (c *Control) tryElsewhere(ctx context.Context, sb *sandbox.Sandbox, refused []string) (_ *sandbox.Sandbox, moved bool) {
-	n, err := c.needsOf(ctx, sb, sb.Origin)
-	if err != nil {
-		return sb, false
-	}
-	n.not = refused
-	node, step, err := c.place(n, sb)
+	node, step, err := c.placeRun(ctx, sb, sb.Origin, refused...)
 	if err != nil {
 		return sb, false
 	}
