@@ -41,6 +41,8 @@ type rigOptions struct {
 	// sharingVolumes is how many of the nodes have one directory for volumes.
 	sharingVolumes int
 	fetchTime      time.Duration
+	// programs replaces bin/.
+	programs string
 }
 
 func newMember(t *testing.T, name, prefix string, args ...string) *member {
@@ -65,6 +67,7 @@ func startRig(t *testing.T, options rigOptions) *rig {
 			"--role=control", "--database-url=" + url, "--stop-grace=1s",
 			"--master-key=" + strings.Repeat("ab", 32), "--api-key=e2b_" + strings.Repeat("cd", 20),
 		}, options.controlArgs...)...)
+		r.controls[i].Programs = options.programs
 		joins = append(joins, r.controls[i].ip+clusterPort)
 	}
 	r.controls[0].Launch(t)
@@ -75,6 +78,7 @@ func startRig(t *testing.T, options rigOptions) *rig {
 			args = append(args, "--volume-dir="+volumes)
 		}
 		r.nodes[i] = newMember(t, name, "cluster", append(args, options.nodeArgs...)...)
+		r.nodes[i].Programs = options.programs
 		r.nodes[i].LaunchNode(t)
 	}
 	t.Cleanup(func() {
