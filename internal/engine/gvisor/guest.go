@@ -113,7 +113,7 @@ func weigher(file *os.File, weights order.Weights) (setBusy func(bool)) {
 func (g *guest) run(watch *sentry.Watch) {
 	g.loader.WaitForStartSignal()
 	if g.loader.Run() == nil {
-		go watch.Run(kernelOf(g.loader))
+		go watch.Run(kernelOf(g.loader), wakesOf(kernelOf(g.loader)))
 		time.AfterFunc(youth, func() {
 			if runtime.NumCPU() > 1 {
 				go allowSpinning()

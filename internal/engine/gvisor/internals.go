@@ -7,6 +7,7 @@ package gvisor
 import (
 	"io"
 	"reflect"
+	"sync"
 	"sync/atomic"
 	"unsafe"
 
@@ -40,6 +41,17 @@ func callsOf(loader *boot.Loader) controlCalls {
 // kernelOf must be asked each time, because a restore replaces the kernel.
 func kernelOf(loader *boot.Loader) *kernel.Kernel {
 	return field(reflect.ValueOf(loader), "k").Interface().(*kernel.Kernel)
+}
+
+// wakesOf reads the channel that is closed when a task starts to run while none does.
+func wakesOf(k *kernel.Kernel) (next func() <-chan struct{}) {
+	mu := field(reflect.ValueOf(k), "runningTasksMu").Addr().Interface().(sync.Locker)
+	wake := field(reflect.ValueOf(k), "taskActivityCh").Addr().Interface().(*chan struct{})
+	return func() <-chan struct{} {
+		mu.Lock()
+		defer mu.Unlock()
+		return *wake
+	}
 }
 
 // checkpoint is the control call of that name, but takes writers in place of files.

@@ -19,14 +19,22 @@ type Watch struct {
 	setBusy func(bool)
 }
 
-// Run does not return. It sets no timer for a guest that is idle.
-func (w *Watch) Run(k *kernel.Kernel) {
+// Run does not return. It sets no timer for a guest that is idle. nextWake gives
+// a channel that is closed when the guest next ends a rest.
+func (w *Watch) Run(k *kernel.Kernel, nextWake func() <-chan struct{}) {
 	for k.WaitForTaskActivity(nil) {
 		w.note(false)
 		for idle := 0; idle < idleLooks || w.load.busy; idle++ {
+			wake := nextWake()
 			time.Sleep(watchInterval)
 			running := k.RunningTasks() > 0
-			w.note(running)
+			select {
+			case <-wake:
+				// One that answers request after request is seldom caught at rest.
+				w.note(false)
+			default:
+				w.note(running)
+			}
 			if over := w.memory.look(k); running {
 				idle = 0
 			} else if !over {
