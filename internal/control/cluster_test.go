@@ -176,6 +176,9 @@ func TestCutOffNodeIsWaitedFor(t *testing.T) {
 		b.wantWhole(id, 1, 2)
 		s.intercept(func(*instance, string, string, bool) error { return errCut })
 		pass(2 * lostAfter)
+		// The nodes do not all come back in the same moment.
+		s.cut(node)
+		pass(aWhile)
 		s.heal()
 		pass(aWhile)
 		a.wantWhole(id, 1, 2)
@@ -339,7 +342,7 @@ func TestOperatorDeclaresANodeLost(t *testing.T) {
 		wantError(t, b.DeclareLost(b.ctx, node), sandbox.ErrConflict, "answers")
 		s.cut(node)
 		must(t, b.DeclareLost(b.ctx, node))
-		synctest.Wait()
+		pass(aWhile)
 		a.wantState(id, gone)
 		wantError(t, a.Join(a.ctx, "Not a name", "x:1"), sandbox.ErrInvalid, "cannot name a node")
 	})

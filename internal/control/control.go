@@ -68,8 +68,9 @@ type Control struct {
 	policy func(context.Context, *sandbox.Sandbox) (*nodev1.Policy, error)
 	// instance tells this process's records from those of others.
 	instance string
-	// beats belongs to beat, which also replaces others.
+	// beats and deafAt, when no node was last heard at all, belong to beat, which also replaces others.
 	beats  int64
+	deafAt time.Time
 	others atomic.Pointer[map[string]pulse]
 
 	makeTemplate atomic.Pointer[func(context.Context, sandbox.Ref) error]

@@ -71,7 +71,8 @@ func (c *Control) takePulses(ctx context.Context, instances []store.Instance) er
 }
 
 // longSilent names the nodes that this instance would give up. If it hears none
-// at all, the fault is more likely its own, and it would give up none.
+// at all, the fault is more likely its own, and that time does not count: after
+// it, the first node to answer would condemn the rest.
 func (c *Control) longSilent() (silent []string) {
 	hearsAny := false
 	for _, p := range c.allPeers() {
@@ -82,6 +83,9 @@ func (c *Control) longSilent() (silent []string) {
 		}
 	}
 	if !hearsAny {
+		c.deafAt = time.Now()
+	}
+	if time.Since(c.deafAt) < c.config.LostAfter {
 		return nil
 	}
 	return silent
