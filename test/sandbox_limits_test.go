@@ -56,14 +56,16 @@ func checkTaskLimit(t *testing.T, box *harness.Sandbox) {
 		for ($forks = 0; $forks < 500; $forks++) {
 			defined($child = fork) or last;
 			if (!$child) { close STDOUT; close STDERR; sleep }
+			push @children, $child;
 		}
+		for (splice @children, 0, 10) { kill 9, $_; waitpid $_, 0 }
 		print $forks`
 	forks, err := strconv.Atoi(strings.TrimSpace(box.Run(t, "sudo perl -e '"+storm+"'")))
 	if err != nil || forks < 50 || forks >= 100 {
 		t.Errorf("root forked %d times under a limit of 100 tasks: %v", forks, err)
 	}
 	wantInSandboxLog(t, box, "fork refused")
-	// The storm's parent has gone, and left room for this.
+	// The storm has ended ten of its children, since sudo forks and the agent may add a thread.
 	box.Run(t, "exec sudo pkill -x perl")
 }
 
