@@ -45,7 +45,7 @@ func meterReply(r *http.Request, reply *http.Response) {
 		isProcess := path == hutchv1.ProcessServiceStartProcedure || path == hutchv1.ProcessServiceAttachProcedure
 		reply.Body = streamedReply(&body, isProcess)
 	default:
-		reply.Body = &wholeReply{replyBody: body, declared: reply.ContentLength}
+		reply.Body = &wholeBody{ReadCloser: &body, declared: reply.ContentLength, admit: body.admitWhole}
 	}
 }
 
@@ -67,32 +67,16 @@ func (b *replyBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (b *replyBody) hold(u use, weight int64) error {
-	return callOf(b.ctx).memory.hold(b.ctx, u, weight)
+func (b *replyBody) hold(weight int64) error {
+	return callOf(b.ctx).memory.hold(b.ctx, forMessage, weight)
 }
 
-// wholeReply stops at the limit. Connect would read on, only to report the size.
-type wholeReply struct {
-	replyBody
-	declared, read int64
-	// refusal lasts, so that closing does not wait for room again.
-	refusal error
-}
-
-func (w *wholeReply) Read(p []byte) (n int, err error) {
-	if w.refusal == nil {
-		n, err = w.replyBody.Read(p)
-		w.read += int64(n)
-		if size := max(w.read, w.declared); size > maxAgentMessage {
-			w.refusal = exhausted(errHugeMessage)
-		} else {
-			w.refusal = w.hold(forReply, replyWeight(size))
-		}
+// admitWhole stops at the limit. Connect would read on, only to report the size.
+func (b *replyBody) admitWhole(size int64) error {
+	if size > maxAgentMessage {
+		return exhausted(errHugeMessage)
 	}
-	if w.refusal != nil {
-		return 0, w.refusal
-	}
-	return n, err
+	return callOf(b.ctx).memory.raise(b.ctx, forReply, replyWeight(size))
 }
 
 // streamedReply pays for one message at a time, by the size in its envelope.
@@ -100,16 +84,16 @@ func streamedReply(body *replyBody, isProcess bool) *envelopes {
 	return &envelopes{
 		ReadCloser: body,
 		// The last message has been passed on, and the next may be long in coming.
-		between: func() error { return body.hold(forMessage, 0) },
+		between: func() error { return body.hold(0) },
 		admit: func(flags byte, size int64) error {
 			// Any flag marks the end of the stream.
 			switch body.isJSON = flags != 0; {
 			case size > maxAgentMessage:
 				return exhausted(errHugeMessage)
 			case isProcess && !body.isJSON && size > smallReply:
-				return body.hold(forMessage, size*outputByteWeight)
+				return body.hold(size*outputByteWeight)
 			default:
-				return body.hold(forMessage, replyWeight(size))
+				return body.hold(replyWeight(size))
 			}
 		},
 	}

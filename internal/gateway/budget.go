@@ -50,7 +50,7 @@ type use int
 const (
 	forItself use = iota
 	forRequest
-	// forReply is the latest whole reply from the agent, and forMessage the latest of a stream.
+	// forReply is the largest whole reply from the agent, and forMessage the latest of a stream.
 	forReply
 	forMessage
 	// forGathered is the messages that are kept to make one reply.
@@ -115,6 +115,14 @@ func (a *account) hold(ctx context.Context, u use, weight int64) error {
 		}
 	}
 	return nil
+}
+
+// raise is hold for a use that keeps what it has paid for.
+func (a *account) raise(ctx context.Context, u use, weight int64) error {
+	a.mu.Lock()
+	weight = max(weight, a.held[u])
+	a.mu.Unlock()
+	return a.hold(ctx, u, weight)
 }
 
 func (a *account) tryHold(u use, weight int64) bool {

@@ -1,9 +1,6 @@
 package gateway
 
-import (
-	"io"
-	"net/http"
-)
+import "net/http"
 
 const (
 	// A request message is decoded, translated and encoded again.
@@ -24,36 +21,16 @@ func meterRequest(r *http.Request, limit int64) {
 	if r.ContentLength >= 0 && r.ContentLength <= smallRequest/ratio {
 		return
 	}
-	paid := int64(smallRequest)
 	pay := func(size int64) error {
-		if size = min(min(size, limit)*ratio, limit); size <= paid {
+		if size = min(min(size, limit)*ratio, limit); size <= smallRequest {
 			return nil
 		}
-		err := callOf(r.Context()).memory.hold(r.Context(), forRequest, size*requestByteWeight)
-		if err == nil {
-			paid = size
-		}
-		return err
+		return callOf(r.Context()).memory.raise(r.Context(), forRequest, size*requestByteWeight)
 	}
 	if isEnveloped(r) {
 		// A stream of input pays for its largest message, however much went before.
 		r.Body = &envelopes{ReadCloser: r.Body, admit: func(_ byte, size int64) error { return pay(size) }}
 	} else {
-		r.Body = &wholeRequest{ReadCloser: r.Body, declared: r.ContentLength, pay: pay}
+		r.Body = &wholeBody{ReadCloser: r.Body, declared: r.ContentLength, admit: pay}
 	}
-}
-
-type wholeRequest struct {
-	io.ReadCloser
-	declared, read int64
-	pay            func(size int64) error
-}
-
-func (w *wholeRequest) Read(p []byte) (int, error) {
-	n, err := w.ReadCloser.Read(p)
-	w.read += int64(n)
-	if refusal := w.pay(max(w.read, w.declared)); refusal != nil {
-		return 0, refusal
-	}
-	return n, err
 }

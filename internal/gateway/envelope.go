@@ -60,3 +60,24 @@ func (e *envelopes) next() error {
 	e.unread, e.left = e.envelope[:], int64(binary.BigEndian.Uint32(e.envelope[1:]))
 	return e.admit(e.envelope[0], e.left)
 }
+
+// wholeBody is envelopes for a body that is one message, judged by its size so far.
+type wholeBody struct {
+	io.ReadCloser
+	declared, read int64
+	admit          func(size int64) error
+	// refusal lasts, so that closing does not wait for room again.
+	refusal error
+}
+
+func (w *wholeBody) Read(p []byte) (n int, err error) {
+	if w.refusal == nil {
+		n, err = w.ReadCloser.Read(p)
+		w.read += int64(n)
+		w.refusal = w.admit(max(w.read, w.declared))
+	}
+	if w.refusal != nil {
+		return 0, w.refusal
+	}
+	return n, err
+}

@@ -152,7 +152,7 @@ func (nativeFiles) CreateWatcher(ctx context.Context, req *hutchv1.WatchRequest)
 }
 
 func (nativeFiles) PollWatcher(ctx context.Context, req *hutchv1.PollWatcherRequest) (*hutchv1.PollWatcherResponse, error) {
-	return filesOf(ctx).PollWatcher(ctx, req)
+	return poll(ctx, req.GetWatcherId())
 }
 
 func (nativeFiles) RemoveWatcher(ctx context.Context, req *hutchv1.RemoveWatcherRequest) (*hutchv1.RemoveWatcherResponse, error) {

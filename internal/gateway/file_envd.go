@@ -91,11 +91,13 @@ func (e envdFiles) CreateWatcher(ctx context.Context, req *envdfiles.CreateWatch
 	return &envdfiles.CreateWatcherResponse{WatcherId: res.GetWatcherId()}, err
 }
 
-func (e envdFiles) GetWatcherEvents(ctx context.Context, req *envdfiles.GetWatcherEventsRequest) (*envdfiles.GetWatcherEventsResponse, error) {
+func (envdFiles) GetWatcherEvents(ctx context.Context, req *envdfiles.GetWatcherEventsRequest) (*envdfiles.GetWatcherEventsResponse, error) {
 	all, size := &envdfiles.GetWatcherEventsResponse{}, 0
 	for range maxGatheredPolls {
-		batch, err := e.native.PollWatcher(ctx, &hutchv1.PollWatcherRequest{WatcherId: req.GetWatcherId()})
-		if err != nil {
+		batch, err := poll(ctx, req.GetWatcherId())
+		if errors.Is(err, errNoRoom) && len(all.Events) > 0 {
+			break
+		} else if err != nil {
 			return nil, err
 		}
 		for _, event := range batch.GetEvents() {

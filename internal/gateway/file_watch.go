@@ -39,3 +39,23 @@ func watch(ctx context.Context, req *hutchv1.WatchRequest, send func(*hutchv1.Wa
 	}
 	return err
 }
+
+// poll pays for events before they leave the agent, so errNoRoom means that none did.
+func poll(ctx context.Context, watcher string) (*hutchv1.PollWatcherResponse, error) {
+	for room := int64(smallReply); room <= maxAgentMessage; {
+		if err := callOf(ctx).memory.raise(ctx, forReply, replyWeight(room)); err != nil {
+			return nil, err
+		}
+		batch, err := filesOf(ctx).PollWatcher(ctx, &hutchv1.PollWatcherRequest{WatcherId: watcher, MaxBytes: uint32(room)})
+		if errors.Is(err, errNoRoom) {
+			// An older agent knows no limit.
+			return nil, connect.NewError(connect.CodeDataLoss, errors.New("some events were lost: "+errNoRoom.Error()))
+		}
+		if batch.GetNeededBytes() == 0 {
+			return batch, err
+		}
+		// More may come meanwhile.
+		room = max(int64(batch.GetNeededBytes()), 2*room)
+	}
+	return nil, exhausted(errHugeMessage)
+}

@@ -151,18 +151,23 @@ func (w *watch) hasEnded() bool {
 	return w.ended != nil
 }
 
-// take gives a message's worth of events, or once there are no more, why the watch ended.
-func (w *watch) take() (events []*hutchv1.FileEvent, more bool, err error) {
+// take gives a message's worth of events, or once there are no more, why the watch
+// ended. They stay if that message would be over maxBytes, unless that is zero.
+func (w *watch) take(maxBytes uint32) (*hutchv1.PollWatcherResponse, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.queue) == 0 {
 		w.queue = nil
-		return nil, false, w.ended
+		return &hutchv1.PollWatcherResponse{}, w.ended
 	}
 	count, size := 0, 0
 	for ; count < len(w.queue) && size < batchSize; count++ {
 		size += proto.Size(w.queue[count])
 	}
-	events, w.queue, w.size = w.queue[:count:count], w.queue[count:], w.size-size
-	return events, len(w.queue) > 0, nil
+	batch := &hutchv1.PollWatcherResponse{Events: w.queue[:count:count], More: count < len(w.queue)}
+	if needed := uint32(proto.Size(batch)); maxBytes > 0 && needed > maxBytes {
+		return &hutchv1.PollWatcherResponse{NeededBytes: needed}, nil
+	}
+	w.queue, w.size = w.queue[count:], w.size-size
+	return batch, nil
 }

@@ -42,8 +42,8 @@ func (s *service) Watch(ctx context.Context, req *hutchv1.WatchRequest, stream *
 // await gives no events if none come in that time.
 func (w *watch) await(ctx context.Context, limit time.Duration) ([]*hutchv1.FileEvent, error) {
 	for timeUp := time.After(limit); ; {
-		if events, _, err := w.take(); len(events) > 0 || err != nil {
-			return events, err
+		if batch, err := w.take(0); len(batch.GetEvents()) > 0 || err != nil {
+			return batch.GetEvents(), err
 		}
 		select {
 		case <-w.changed:
@@ -113,8 +113,7 @@ func (s *service) PollWatcher(_ context.Context, req *hutchv1.PollWatcherRequest
 	for reads := 0; reads < catchUpReads && w.pump(); {
 		reads++
 	}
-	events, more, err := w.take()
-	return &hutchv1.PollWatcherResponse{Events: events, More: more}, err
+	return w.take(req.GetMaxBytes())
 }
 
 func (s *service) RemoveWatcher(_ context.Context, req *hutchv1.RemoveWatcherRequest) (*hutchv1.RemoveWatcherResponse, error) {

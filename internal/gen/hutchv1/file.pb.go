@@ -1152,8 +1152,10 @@ func (x *CreateWatcherResponse) GetWatcherId() string {
 }
 
 type PollWatcherRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	WatcherId     string                 `protobuf:"bytes,1,opt,name=watcher_id,json=watcherId,proto3" json:"watcher_id,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	WatcherId string                 `protobuf:"bytes,1,opt,name=watcher_id,json=watcherId,proto3" json:"watcher_id,omitempty"`
+	// Only from a gateway to an agent: the largest reply that it has room for.
+	MaxBytes      uint32 `protobuf:"varint,2,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1195,11 +1197,21 @@ func (x *PollWatcherRequest) GetWatcherId() string {
 	return ""
 }
 
+func (x *PollWatcherRequest) GetMaxBytes() uint32 {
+	if x != nil {
+		return x.MaxBytes
+	}
+	return 0
+}
+
 type PollWatcherResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Events []*FileEvent           `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
 	// Further events did not fit in this message.
-	More          bool `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
+	More bool `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
+	// Only from an agent to a gateway: no events were taken, because the reply
+	// would have had this size, which is over max_bytes.
+	NeededBytes   uint32 `protobuf:"varint,3,opt,name=needed_bytes,json=neededBytes,proto3" json:"needed_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1246,6 +1258,13 @@ func (x *PollWatcherResponse) GetMore() bool {
 		return x.More
 	}
 	return false
+}
+
+func (x *PollWatcherResponse) GetNeededBytes() uint32 {
+	if x != nil {
+		return x.NeededBytes
+	}
+	return 0
 }
 
 type RemoveWatcherRequest struct {
@@ -1397,13 +1416,15 @@ const file_hutch_v1_file_proto_rawDesc = "" +
 	"\x05entry\x18\x03 \x01(\v2\x0f.hutch.v1.EntryR\x05entry\"6\n" +
 	"\x15CreateWatcherResponse\x12\x1d\n" +
 	"\n" +
-	"watcher_id\x18\x01 \x01(\tR\twatcherId\"3\n" +
+	"watcher_id\x18\x01 \x01(\tR\twatcherId\"P\n" +
 	"\x12PollWatcherRequest\x12\x1d\n" +
 	"\n" +
-	"watcher_id\x18\x01 \x01(\tR\twatcherId\"V\n" +
+	"watcher_id\x18\x01 \x01(\tR\twatcherId\x12\x1b\n" +
+	"\tmax_bytes\x18\x02 \x01(\rR\bmaxBytes\"y\n" +
 	"\x13PollWatcherResponse\x12+\n" +
 	"\x06events\x18\x01 \x03(\v2\x13.hutch.v1.FileEventR\x06events\x12\x12\n" +
-	"\x04more\x18\x02 \x01(\bR\x04more\"5\n" +
+	"\x04more\x18\x02 \x01(\bR\x04more\x12!\n" +
+	"\fneeded_bytes\x18\x03 \x01(\rR\vneededBytes\"5\n" +
 	"\x14RemoveWatcherRequest\x12\x1d\n" +
 	"\n" +
 	"watcher_id\x18\x01 \x01(\tR\twatcherId\"\x17\n" +
