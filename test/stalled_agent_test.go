@@ -46,6 +46,34 @@ func TestAStalledAgentBlocksNoPauseKillOrRepair(t *testing.T) {
 	paused.Run(t, "test -e stall.py")
 }
 
+func TestAKillEndsAResumeWhoseAgentHasStalled(t *testing.T) {
+	t.Parallel()
+	s := harness.Start(t, harness.Options{Args: []string{"--pool-size=0"}})
+	wantGuests := func(want int) {
+		t.Helper()
+		harness.Eventually(t, func() error {
+			if got := len(s.Guests()); got != want {
+				return fmt.Errorf("%d guests run, want %d", got, want)
+			}
+			return nil
+		})
+	}
+	box := s.Create(t, nil)
+	stallAgent(t, box)
+	pauseBox(t, box).Want(http.StatusNoContent)
+	wantGuests(0)
+	resumed := make(chan harness.Response, 1)
+	go func() {
+		defer close(resumed)
+		resumed <- s.API(t, "POST", "/sandboxes/"+box.ID+"/connect", harness.Object{"timeout": 600})
+	}()
+	wantGuests(1)
+	s.API(t, "DELETE", "/sandboxes/"+box.ID, nil).Want(http.StatusNoContent)
+	// Had it run its course, it would have been given up with 503.
+	(<-resumed).Want(http.StatusNotFound)
+	wantGuests(0)
+}
+
 // This waits out the node's patience, which is a minute.
 func TestAStalledAgentFailsItsOwnStartAndHoldsUpNoOther(t *testing.T) {
 	t.Parallel()

@@ -109,6 +109,40 @@ func TestFailedResumeLeavesTheSandboxPausedAndWhole(t *testing.T) {
 	})
 }
 
+func TestKillEndsAStalledResume(t *testing.T) {
+	test := func(t *testing.T, s *site, resumer, killer *instance) {
+		id := resumer.create()
+		resumer.pause(id)
+		stall := func(stalls bool) {
+			s.with(func() {
+				for _, node := range s.nodes {
+					node.stalls = stalls
+				}
+			})
+		}
+		stall(true)
+		defer time.AfterFunc(time.Minute, func() { stall(false) }).Stop()
+		first, queued := inBackground(func() error { return resumer.connect(id) }), inBackground(func() error { return resumer.connect(id) })
+		stranger := inBackground(func() error { return killer.Kill(killer.ctx, "another", id) })
+		pass(10 * time.Second)
+		wantEqual(t, len(first), 0)
+
+		began := time.Now()
+		must(t, killer.Kill(killer.ctx, team, id))
+		if took := time.Since(began); took > 2*time.Second {
+			t.Fatalf("the kill took %v", took)
+		}
+		for _, done := range []<-chan error{first, queued, stranger} {
+			wantError(t, <-done, sandbox.ErrNotFound, id)
+		}
+		s.wantNoLeak(killer)
+	}
+	t.Run("machine", func(t *testing.T) {
+		onMachine(t, func(t *testing.T, s *site, _ *simNode) { in := s.start(); test(t, s, in, in) })
+	})
+	t.Run("cluster", func(t *testing.T) { onCluster(t, test) })
+}
+
 func TestLostSandboxLeavesASnapshotAndIsNeverRolledBack(t *testing.T) {
 	for name, notice := range map[string]func(*site, *instance, string){
 		"by the node's news": func(s *site, _ *instance, _ string) { s.with(s.nodes[control.LocalNode].announce) },

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -55,6 +56,8 @@ type simNode struct {
 	leaving     bool
 	// failSave and failStart are the errors of all checkpoints and starts.
 	failSave, failStart error
+	// stalls makes a start wait until its run is stopped, as a stalled agent does.
+	stalls bool
 
 	runs    map[string]*simRun
 	stopped map[string]int64
@@ -262,7 +265,14 @@ func (w wire) Status(ctx context.Context, req *nodev1.StatusRequest) (*nodev1.St
 }
 
 func (w wire) Start(ctx context.Context, req *nodev1.StartRequest) (*nodev1.StartResponse, error) {
-	return over(ctx, w, "Start", req, w.node.start)
+	return over(ctx, w, "Start", req, func(req *nodev1.StartRequest) (*nodev1.StartResponse, error) {
+		for w.node.stalls && req.Run.Number > w.node.stopped[req.Run.SandboxId] {
+			w.node.world.mu.Unlock()
+			time.Sleep(time.Millisecond)
+			w.node.world.mu.Lock()
+		}
+		return w.node.start(req)
+	})
 }
 
 func (w wire) Checkpoint(ctx context.Context, req *nodev1.CheckpointRequest) (*nodev1.CheckpointResponse, error) {
