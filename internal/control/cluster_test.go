@@ -155,6 +155,67 @@ func TestLateCallsUndoNothing(t *testing.T) {
 	})
 }
 
+func TestLateStartRunsNothing(t *testing.T) {
+	lose := func(s *site, kind string) {
+		s.intercept(func(_ *instance, _, call string, _ bool) error {
+			if call == kind {
+				return errCut
+			}
+			return nil
+		})
+	}
+	for name, meanwhile := range map[string]func(s *site, b *instance, id string, home *simNode){
+		"the node has restarted": func(s *site, b *instance, id string, home *simNode) {
+			must(s.t, b.SetDraining(b.ctx, home.id, true))
+			pass(aWhile)
+			b.wantWhole(id, 1)
+			s.with(home.restart)
+		},
+		"the node was full, and hears no Stop": func(s *site, b *instance, id string, home *simNode) {
+			s.with(func() { home.slots = 0 })
+			lose(s, "Stop")
+			pass(aWhile)
+			b.wantWhole(id, 1)
+			s.with(func() { home.slots = 1 })
+		},
+		"the sandbox was just killed": func(s *site, b *instance, id string, _ *simNode) {
+			must(s.t, b.Kill(b.ctx, team, id))
+		},
+		"the sandbox was killed long ago": func(s *site, b *instance, id string, _ *simNode) {
+			must(s.t, b.Kill(b.ctx, team, id))
+			pass(2 * ticketLife)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onCluster(t, func(t *testing.T, s *site, a, b *instance) {
+				id := a.create()
+				a.pause(id)
+				release := s.stall(a, "Start", false)
+				late := inBackground(func() error { return a.connect(id) })
+				home := s.nodes[b.get(id).NodeID]
+				must(t, a.store.Close())
+				// A node's cache may keep a state that is deleted.
+				lose(s, "DeleteState")
+				meanwhile(s, b, id, home)
+				release()
+				wantEqual(t, <-late != nil, true)
+				s.with(func() { wantEqual(t, len(home.runs), 0) })
+			})
+		})
+	}
+}
+
+func TestStartFollowsTheRestartOfItsNodeAtOnce(t *testing.T) {
+	onCluster(t, func(_ *testing.T, s *site, a, _ *instance) {
+		pass(aWhile + time.Second)
+		for _, node := range s.nodes {
+			s.with(node.restart)
+		}
+		a.create()
+		s.wantNoLeak(a)
+	})
+}
+
 func TestCutOffNodeIsWaitedFor(t *testing.T) {
 	onCluster(t, func(t *testing.T, s *site, a, b *instance) {
 		id := a.create()

@@ -13,7 +13,8 @@
 //   - A run is recorded before it is started, and a state before it is saved. So
 //     whatever a node has, and the store then lacks, is garbage.
 //   - A run is given up in its record before it is stopped, and a call that changes
-//     it carries the record's version. So a late call undoes nothing.
+//     it carries the record's version. So a late call undoes nothing. A Start carries
+//     a ticket, so that a late one is refused by a node that has forgotten the Stop.
 //   - A run's number is never used again. Its successor is started only after it is
 //     known to be stopped, or its node is lost.
 //   - A run on a lost node has no successor unless it was frozen. So nothing counts

@@ -216,6 +216,14 @@ func (c *Control) peer(ctx context.Context, id string, reload bool) (*peer, erro
 
 // Reach gives the way to a node, or sandbox.ErrUnavailable if that does not answer.
 func (c *Control) Reach(ctx context.Context, id string) (Node, error) {
+	p, err := c.usablePeer(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return p.client, nil
+}
+
+func (c *Control) usablePeer(ctx context.Context, id string) (*peer, error) {
 	p, err := c.peer(ctx, id, false)
 	if err != nil {
 		return nil, sandbox.Errorf(sandbox.ErrUnavailable, "%s", err.Error())
@@ -223,7 +231,7 @@ func (c *Control) Reach(ctx context.Context, id string) (Node, error) {
 	if !p.look().usable() {
 		return nil, sandbox.Errorf(sandbox.ErrUnavailable, "node %q does not answer", id)
 	}
-	return p.client, nil
+	return p, nil
 }
 
 // reachable gives the ways to those of some nodes that answer.

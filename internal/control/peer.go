@@ -46,6 +46,8 @@ type nodeView struct {
 	// status is the last that it gave, and cached is a set of the same.
 	status *nodev1.StatusResponse
 	cached map[string]bool
+	// heardAt is when that came.
+	heardAt time.Time
 	// silentSince is zero while it answers.
 	silentSince time.Time
 	// promised is the memory that the runs placed since the status may take.
@@ -134,7 +136,7 @@ func (p *peer) ask() {
 	for _, key := range status.GetCached() {
 		cached[key] = true
 	}
-	before, _ := p.update(func(v *nodeView) { *v = nodeView{Node: v.Node, status: status, cached: cached} })
+	before, _ := p.update(func(v *nodeView) { *v = nodeView{Node: v.Node, status: status, cached: cached, heardAt: time.Now()} })
 	if !before.answers() && before.status != nil {
 		slog.Info("a node answers again", "node", p.id)
 	}

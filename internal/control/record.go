@@ -18,6 +18,12 @@ func detach(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), transitionLimit)
 }
 
+// detachedAt is no later than a transition's first look at its record.
+func detachedAt(ctx context.Context) time.Time {
+	deadline, _ := ctx.Deadline()
+	return deadline.Add(-transitionLimit)
+}
+
 // An audience says which sandboxes exist for a caller.
 type audience func(*sandbox.Sandbox) bool
 

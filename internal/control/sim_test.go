@@ -20,6 +20,7 @@ import (
 const (
 	guestMemory = 64 << 20
 	image       = "image"
+	ticketLife  = time.Minute
 )
 
 // world simulates nodes and what they share. It fails the test as soon as control
@@ -59,6 +60,10 @@ type simNode struct {
 	// stalls makes a start wait until its run is stopped, as a stalled agent does.
 	stalls bool
 
+	// process counts its restarts, and booted is the time of the last.
+	process int64
+	booted  time.Time
+
 	runs    map[string]*simRun
 	stopped map[string]int64
 	logs    map[string][]*nodev1.LogEntry
@@ -80,7 +85,7 @@ func (w *world) addNode(id string) *simNode {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	n := &simNode{
-		world: w, id: id, slots: 1000, cpuLevels: []string{"v3"}, version: 1, changed: make(chan struct{}),
+		world: w, id: id, slots: 1000, cpuLevels: []string{"v3"}, booted: time.Now(), version: 1, changed: make(chan struct{}),
 		runs: map[string]*simRun{}, stopped: map[string]int64{}, logs: map[string][]*nodev1.LogEntry{},
 	}
 	w.nodes[id] = n
@@ -100,6 +105,12 @@ func (n *simNode) announce() {
 	n.version++
 	close(n.changed)
 	n.changed = make(chan struct{})
+}
+
+// restart forgets what only the process knew.
+func (n *simNode) restart() {
+	n.process, n.booted = n.process+1, time.Now()
+	clear(n.stopped)
 }
 
 func (n *simNode) end(id string) {
@@ -146,6 +157,7 @@ func (n *simNode) status(*nodev1.StatusRequest) (*nodev1.StatusResponse, error) 
 	return &nodev1.StatusResponse{
 		MemoryFree: int64(n.slots-len(n.runs)) * guestMemory, MemoryTotal: int64(n.slots) * guestMemory, DiskFree: 1 << 40,
 		Cached: n.cached, CpuLevels: n.cpuLevels, VolumeStore: n.volumeStore, Leaving: n.leaving,
+		Ticket: &nodev1.Ticket{Process: n.process, UptimeMs: time.Since(n.booted).Milliseconds()},
 	}, nil
 }
 
@@ -157,9 +169,12 @@ func (n *simNode) start(req *nodev1.StartRequest) (*nodev1.StartResponse, error)
 	switch {
 	case n.runs[id] != nil || req.Run.Number <= n.stopped[id]:
 		return nil, failure(connect.CodeFailedPrecondition, "another run is here, or this one was stopped")
+	case req.Ticket != nil && (req.Ticket.Process != n.process || time.Since(n.booted).Milliseconds()-req.Ticket.UptimeMs > ticketLife.Milliseconds()):
+		return nil, failure(connect.CodeAborted, "the ticket has run out")
 	case n.failStart != nil:
 		return nil, n.failStart
 	case len(n.runs) >= n.slots || n.leaving:
+		n.stopped[id] = req.Run.Number
 		return nil, failure(connect.CodeResourceExhausted, "the host has too little memory")
 	case req.Source.State != "" && state == nil:
 		return nil, failure(connect.CodeNotFound, "no such state")
@@ -348,7 +363,7 @@ func (w wire) AppendLog(ctx context.Context, req *nodev1.AppendLogRequest) (*nod
 func (w wire) Forget(ctx context.Context, req *nodev1.ForgetRequest) (*nodev1.ForgetResponse, error) {
 	return plainly(ctx, w, "Forget", func() *nodev1.ForgetResponse {
 		delete(w.node.logs, req.SandboxId)
-		delete(w.node.stopped, req.SandboxId)
+		time.AfterFunc(ticketLife, func() { w.node.world.with(func() { delete(w.node.stopped, req.SandboxId) }) })
 		return nil
 	})
 }

@@ -26,16 +26,25 @@ func (c *Control) finishStart(ctx context.Context, sb *sandbox.Sandbox) (*sandbo
 // start carries out Starting or Resuming, on another node if the recorded one is full.
 func (c *Control) start(ctx context.Context, sb *sandbox.Sandbox, policy *nodev1.Policy, pooled bool) (*sandbox.Sandbox, error) {
 	var refused []string
-	for {
-		node, err := c.Reach(ctx, sb.NodeID)
+	for renewed := false; ; {
+		p, err := c.usablePeer(ctx, sb.NodeID)
 		if err != nil {
 			return c.abandonStart(ctx, sb, err)
 		}
 		request := startRequest(sb, policy)
 		request.Shared = pooled
-		_, err = node.Start(ctx, request)
+		if request.Ticket, err = c.ticket(ctx, p, sb); err != nil {
+			return sb, err
+		}
+		_, err = p.client.Start(ctx, request)
 		if err == nil {
 			return c.confirmStart(ctx, sb)
+		}
+		if connect.CodeOf(err) == connect.CodeAborted && !renewed {
+			// The node has restarted since it gave the ticket.
+			p.ask()
+			renewed = true
+			continue
 		}
 		c.prompt(sb.NodeID)
 		if refused = append(refused, sb.NodeID); connect.CodeOf(err) == connect.CodeResourceExhausted && len(refused) < maxRefusals {
@@ -56,6 +65,23 @@ func (c *Control) start(ctx context.Context, sb *sandbox.Sandbox, policy *nodev1
 	}
 }
 
+// ticket gives one that the node gave before the record was last seen to stand. With
+// it, the Start of an instance that stalls cannot outlast the node's memory of a Stop.
+func (c *Control) ticket(ctx context.Context, p *peer, sb *sandbox.Sandbox) (*nodev1.Ticket, error) {
+	if c.alone() {
+		return nil, nil //nolint:nilnil // No other instance can give the run up.
+	}
+	v := p.look()
+	if v.heardAt.Before(detachedAt(ctx)) {
+		return v.status.GetTicket(), nil
+	}
+	now, err := c.store.Sandbox(ctx, sb.ID)
+	if err == nil && now.Version != sb.Version {
+		err = store.ErrStale
+	}
+	return v.status.GetTicket(), err
+}
+
 // mayBeUp reports false only if a sandbox's node says that it lacks the run.
 func (c *Control) mayBeUp(ctx context.Context, sb *sandbox.Sandbox) bool {
 	p := c.knownPeer(sb.NodeID)
@@ -73,10 +99,6 @@ func (c *Control) tryElsewhere(ctx context.Context, sb *sandbox.Sandbox, refused
 		return sb, false
 	}
 	next, err := c.commit(ctx, sb, func(next *sandbox.Sandbox) { nextRun(next, node) }, step)
-	if err == nil {
-		// This bars the late Start of an instance that was taken for dead.
-		c.logUntended(sb.ID, c.stopRun(ctx, sb))
-	}
 	return next, err == nil
 }
 

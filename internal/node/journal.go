@@ -148,9 +148,7 @@ func (n *Node) Forget(_ context.Context, req *nodev1.ForgetRequest) (*nodev1.For
 	if err := checkID(id); err != nil {
 		return nil, err
 	}
-	n.mu.Lock()
-	delete(n.stopped, id)
-	n.mu.Unlock()
+	n.forgetStops(id)
 
 	n.journal.mu.Lock()
 	defer n.journal.mu.Unlock()

@@ -67,6 +67,7 @@ type Node struct {
 	volumes *volume.Store
 	// runtime is the key of this server's own engine and agent.
 	runtime string
+	opened  time.Time
 	// These are empty on a single machine.
 	cpuLevels   engine.CPULevels
 	cpuLevel    string
@@ -109,6 +110,7 @@ func CheckHost() error { return engine.CheckHost() }
 func Open(ctx context.Context, config Config) (*Node, error) {
 	n := &Node{
 		config:  config.withDefaults(),
+		opened:  time.Now(),
 		turns:   newTurns(),
 		runs:    map[string]*run{},
 		stopped: map[string]int64{},

@@ -41,7 +41,10 @@ func (n *Node) beginRun(req *nodev1.StartRequest) (*run, error) {
 		return nil, failure(connect.CodeFailedPrecondition, "run %d of sandbox %s is still here", r.number, id)
 	case number <= n.stopped[id]:
 		return nil, errStopped
+	case n.hasRunOut(req.GetTicket()):
+		return nil, errLate
 	case n.leaving.Load():
+		n.stopped[id] = number
 		return nil, errLeaving
 	}
 	r := newRun(id, number)
@@ -120,5 +123,8 @@ func (n *Node) settleStart(r *run) {
 		n.watch(r)
 	} else if n.runs[r.id] == r {
 		delete(n.runs, r.id)
+	}
+	if connect.CodeOf(coded(r.err)) == connect.CodeResourceExhausted {
+		n.stopped[r.id] = max(n.stopped[r.id], r.number)
 	}
 }

@@ -24,6 +24,7 @@ func (n *Node) Status(context.Context, *nodev1.StatusRequest) (*nodev1.StatusRes
 		CpuLevels:   n.cpuLevels.Names,
 		VolumeStore: n.volumeStore,
 		Leaving:     n.leaving.Load(),
+		Ticket:      n.ticket(),
 	}, nil
 }
 

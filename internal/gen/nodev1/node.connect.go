@@ -95,8 +95,9 @@ type NodeServiceClient interface {
 	//
 	// Errors: failed_precondition if another run of the sandbox is here, or this
 	// run was stopped before; resource_exhausted if the host has no room or is
-	// leaving, after which another node is tried; not_found for a missing image or
-	// state; data_loss for a damaged state.
+	// leaving, which stops the run, so that another node can be tried; aborted if
+	// the ticket has run out; not_found for a missing image or state; data_loss for
+	// a damaged state.
 	Start(context.Context, *StartRequest) (*StartResponse, error)
 	// Fetch brings a saved state, and what lies under it, into the node's cache.
 	Fetch(context.Context, *FetchRequest) (*FetchResponse, error)
@@ -488,8 +489,9 @@ type NodeServiceHandler interface {
 	//
 	// Errors: failed_precondition if another run of the sandbox is here, or this
 	// run was stopped before; resource_exhausted if the host has no room or is
-	// leaving, after which another node is tried; not_found for a missing image or
-	// state; data_loss for a damaged state.
+	// leaving, which stops the run, so that another node can be tried; aborted if
+	// the ticket has run out; not_found for a missing image or state; data_loss for
+	// a damaged state.
 	Start(context.Context, *StartRequest) (*StartResponse, error)
 	// Fetch brings a saved state, and what lies under it, into the node's cache.
 	Fetch(context.Context, *FetchRequest) (*FetchResponse, error)

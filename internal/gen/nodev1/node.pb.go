@@ -151,7 +151,8 @@ type StatusResponse struct {
 	VolumeStore string `protobuf:"bytes,7,opt,name=volume_store,json=volumeStore,proto3" json:"volume_store,omitempty"`
 	// The node is about to stop. Control moves its sandboxes away or, if no node
 	// can take one, saves it until one can.
-	Leaving       bool `protobuf:"varint,8,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	Leaving       bool    `protobuf:"varint,8,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	Ticket        *Ticket `protobuf:"bytes,9,opt,name=ticket,proto3" json:"ticket,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -242,6 +243,68 @@ func (x *StatusResponse) GetLeaving() bool {
 	return false
 }
 
+func (x *StatusResponse) GetTicket() *Ticket {
+	if x != nil {
+		return x.Ticket
+	}
+	return nil
+}
+
+// A Ticket bounds how late a Start can be. Its sender had it before it last saw the
+// run on record, and the node takes it only while it remembers every Stop since:
+// in the same process, and for a minute. Only the node reads it.
+type Ticket struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Process       int64                  `protobuf:"varint,1,opt,name=process,proto3" json:"process,omitempty"`
+	UptimeMs      int64                  `protobuf:"varint,2,opt,name=uptime_ms,json=uptimeMs,proto3" json:"uptime_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ticket) Reset() {
+	*x = Ticket{}
+	mi := &file_node_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ticket) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ticket) ProtoMessage() {}
+
+func (x *Ticket) ProtoReflect() protoreflect.Message {
+	mi := &file_node_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ticket.ProtoReflect.Descriptor instead.
+func (*Ticket) Descriptor() ([]byte, []int) {
+	return file_node_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Ticket) GetProcess() int64 {
+	if x != nil {
+		return x.Process
+	}
+	return 0
+}
+
+func (x *Ticket) GetUptimeMs() int64 {
+	if x != nil {
+		return x.UptimeMs
+	}
+	return 0
+}
+
 type Resources struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Cpus          int32                  `protobuf:"varint,1,opt,name=cpus,proto3" json:"cpus,omitempty"`
@@ -253,7 +316,7 @@ type Resources struct {
 
 func (x *Resources) Reset() {
 	*x = Resources{}
-	mi := &file_node_proto_msgTypes[3]
+	mi := &file_node_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -265,7 +328,7 @@ func (x *Resources) String() string {
 func (*Resources) ProtoMessage() {}
 
 func (x *Resources) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[3]
+	mi := &file_node_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -278,7 +341,7 @@ func (x *Resources) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resources.ProtoReflect.Descriptor instead.
 func (*Resources) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{3}
+	return file_node_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Resources) GetCpus() int32 {
@@ -319,7 +382,7 @@ type Source struct {
 
 func (x *Source) Reset() {
 	*x = Source{}
-	mi := &file_node_proto_msgTypes[4]
+	mi := &file_node_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -331,7 +394,7 @@ func (x *Source) String() string {
 func (*Source) ProtoMessage() {}
 
 func (x *Source) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[4]
+	mi := &file_node_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -344,7 +407,7 @@ func (x *Source) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Source.ProtoReflect.Descriptor instead.
 func (*Source) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{4}
+	return file_node_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Source) GetImage() string {
@@ -390,15 +453,17 @@ type StartRequest struct {
 	// The template's variables, overridden by those given at create.
 	Env map[string]string `protobuf:"bytes,7,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Unset means that the guest reaches nothing.
-	Policy        *Policy        `protobuf:"bytes,8,opt,name=policy,proto3" json:"policy,omitempty"`
-	Volumes       []*VolumeMount `protobuf:"bytes,9,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	Policy  *Policy        `protobuf:"bytes,8,opt,name=policy,proto3" json:"policy,omitempty"`
+	Volumes []*VolumeMount `protobuf:"bytes,9,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	// Unset on a single machine, where no other instance can give the run up.
+	Ticket        *Ticket `protobuf:"bytes,11,opt,name=ticket,proto3" json:"ticket,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StartRequest) Reset() {
 	*x = StartRequest{}
-	mi := &file_node_proto_msgTypes[5]
+	mi := &file_node_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -410,7 +475,7 @@ func (x *StartRequest) String() string {
 func (*StartRequest) ProtoMessage() {}
 
 func (x *StartRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[5]
+	mi := &file_node_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -423,7 +488,7 @@ func (x *StartRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRequest.ProtoReflect.Descriptor instead.
 func (*StartRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{5}
+	return file_node_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *StartRequest) GetRun() *Run {
@@ -489,6 +554,13 @@ func (x *StartRequest) GetVolumes() []*VolumeMount {
 	return nil
 }
 
+func (x *StartRequest) GetTicket() *Ticket {
+	if x != nil {
+		return x.Ticket
+	}
+	return nil
+}
+
 type VolumeMount struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	VolumeId      string                 `protobuf:"bytes,1,opt,name=volume_id,json=volumeId,proto3" json:"volume_id,omitempty"`
@@ -499,7 +571,7 @@ type VolumeMount struct {
 
 func (x *VolumeMount) Reset() {
 	*x = VolumeMount{}
-	mi := &file_node_proto_msgTypes[6]
+	mi := &file_node_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -511,7 +583,7 @@ func (x *VolumeMount) String() string {
 func (*VolumeMount) ProtoMessage() {}
 
 func (x *VolumeMount) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[6]
+	mi := &file_node_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -524,7 +596,7 @@ func (x *VolumeMount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VolumeMount.ProtoReflect.Descriptor instead.
 func (*VolumeMount) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{6}
+	return file_node_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *VolumeMount) GetVolumeId() string {
@@ -549,7 +621,7 @@ type StartResponse struct {
 
 func (x *StartResponse) Reset() {
 	*x = StartResponse{}
-	mi := &file_node_proto_msgTypes[7]
+	mi := &file_node_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -561,7 +633,7 @@ func (x *StartResponse) String() string {
 func (*StartResponse) ProtoMessage() {}
 
 func (x *StartResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[7]
+	mi := &file_node_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -574,7 +646,7 @@ func (x *StartResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartResponse.ProtoReflect.Descriptor instead.
 func (*StartResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{7}
+	return file_node_proto_rawDescGZIP(), []int{8}
 }
 
 type FetchRequest struct {
@@ -586,7 +658,7 @@ type FetchRequest struct {
 
 func (x *FetchRequest) Reset() {
 	*x = FetchRequest{}
-	mi := &file_node_proto_msgTypes[8]
+	mi := &file_node_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -598,7 +670,7 @@ func (x *FetchRequest) String() string {
 func (*FetchRequest) ProtoMessage() {}
 
 func (x *FetchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[8]
+	mi := &file_node_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -611,7 +683,7 @@ func (x *FetchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FetchRequest.ProtoReflect.Descriptor instead.
 func (*FetchRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{8}
+	return file_node_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *FetchRequest) GetState() string {
@@ -629,7 +701,7 @@ type FetchResponse struct {
 
 func (x *FetchResponse) Reset() {
 	*x = FetchResponse{}
-	mi := &file_node_proto_msgTypes[9]
+	mi := &file_node_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -641,7 +713,7 @@ func (x *FetchResponse) String() string {
 func (*FetchResponse) ProtoMessage() {}
 
 func (x *FetchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[9]
+	mi := &file_node_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -654,7 +726,7 @@ func (x *FetchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FetchResponse.ProtoReflect.Descriptor instead.
 func (*FetchResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{9}
+	return file_node_proto_rawDescGZIP(), []int{10}
 }
 
 type CheckpointRequest struct {
@@ -677,7 +749,7 @@ type CheckpointRequest struct {
 
 func (x *CheckpointRequest) Reset() {
 	*x = CheckpointRequest{}
-	mi := &file_node_proto_msgTypes[10]
+	mi := &file_node_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -689,7 +761,7 @@ func (x *CheckpointRequest) String() string {
 func (*CheckpointRequest) ProtoMessage() {}
 
 func (x *CheckpointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[10]
+	mi := &file_node_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -702,7 +774,7 @@ func (x *CheckpointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointRequest.ProtoReflect.Descriptor instead.
 func (*CheckpointRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{10}
+	return file_node_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CheckpointRequest) GetRun() *Run {
@@ -751,7 +823,7 @@ type CheckpointResponse struct {
 
 func (x *CheckpointResponse) Reset() {
 	*x = CheckpointResponse{}
-	mi := &file_node_proto_msgTypes[11]
+	mi := &file_node_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -763,7 +835,7 @@ func (x *CheckpointResponse) String() string {
 func (*CheckpointResponse) ProtoMessage() {}
 
 func (x *CheckpointResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[11]
+	mi := &file_node_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -776,7 +848,7 @@ func (x *CheckpointResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointResponse.ProtoReflect.Descriptor instead.
 func (*CheckpointResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{11}
+	return file_node_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CheckpointResponse) GetSizeBytes() int64 {
@@ -802,7 +874,7 @@ type ThawRequest struct {
 
 func (x *ThawRequest) Reset() {
 	*x = ThawRequest{}
-	mi := &file_node_proto_msgTypes[12]
+	mi := &file_node_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -814,7 +886,7 @@ func (x *ThawRequest) String() string {
 func (*ThawRequest) ProtoMessage() {}
 
 func (x *ThawRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[12]
+	mi := &file_node_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -827,7 +899,7 @@ func (x *ThawRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThawRequest.ProtoReflect.Descriptor instead.
 func (*ThawRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{12}
+	return file_node_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ThawRequest) GetRun() *Run {
@@ -845,7 +917,7 @@ type ThawResponse struct {
 
 func (x *ThawResponse) Reset() {
 	*x = ThawResponse{}
-	mi := &file_node_proto_msgTypes[13]
+	mi := &file_node_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -857,7 +929,7 @@ func (x *ThawResponse) String() string {
 func (*ThawResponse) ProtoMessage() {}
 
 func (x *ThawResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[13]
+	mi := &file_node_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -870,7 +942,7 @@ func (x *ThawResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThawResponse.ProtoReflect.Descriptor instead.
 func (*ThawResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{13}
+	return file_node_proto_rawDescGZIP(), []int{14}
 }
 
 type StopRequest struct {
@@ -882,7 +954,7 @@ type StopRequest struct {
 
 func (x *StopRequest) Reset() {
 	*x = StopRequest{}
-	mi := &file_node_proto_msgTypes[14]
+	mi := &file_node_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -894,7 +966,7 @@ func (x *StopRequest) String() string {
 func (*StopRequest) ProtoMessage() {}
 
 func (x *StopRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[14]
+	mi := &file_node_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -907,7 +979,7 @@ func (x *StopRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopRequest.ProtoReflect.Descriptor instead.
 func (*StopRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{14}
+	return file_node_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *StopRequest) GetRun() *Run {
@@ -925,7 +997,7 @@ type StopResponse struct {
 
 func (x *StopResponse) Reset() {
 	*x = StopResponse{}
-	mi := &file_node_proto_msgTypes[15]
+	mi := &file_node_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -937,7 +1009,7 @@ func (x *StopResponse) String() string {
 func (*StopResponse) ProtoMessage() {}
 
 func (x *StopResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[15]
+	mi := &file_node_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -950,7 +1022,7 @@ func (x *StopResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopResponse.ProtoReflect.Descriptor instead.
 func (*StopResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{15}
+	return file_node_proto_rawDescGZIP(), []int{16}
 }
 
 type ListRequest struct {
@@ -964,7 +1036,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_node_proto_msgTypes[16]
+	mi := &file_node_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -976,7 +1048,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[16]
+	mi := &file_node_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -989,7 +1061,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{16}
+	return file_node_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListRequest) GetAfterVersion() int64 {
@@ -1011,7 +1083,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_node_proto_msgTypes[17]
+	mi := &file_node_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1023,7 +1095,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[17]
+	mi := &file_node_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1036,7 +1108,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{17}
+	return file_node_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListResponse) GetVersion() int64 {
@@ -1067,7 +1139,7 @@ type RunStatus struct {
 
 func (x *RunStatus) Reset() {
 	*x = RunStatus{}
-	mi := &file_node_proto_msgTypes[18]
+	mi := &file_node_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1079,7 +1151,7 @@ func (x *RunStatus) String() string {
 func (*RunStatus) ProtoMessage() {}
 
 func (x *RunStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[18]
+	mi := &file_node_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1092,7 +1164,7 @@ func (x *RunStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunStatus.ProtoReflect.Descriptor instead.
 func (*RunStatus) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{18}
+	return file_node_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *RunStatus) GetRun() *Run {
@@ -1132,7 +1204,7 @@ type FindRequest struct {
 
 func (x *FindRequest) Reset() {
 	*x = FindRequest{}
-	mi := &file_node_proto_msgTypes[19]
+	mi := &file_node_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1144,7 +1216,7 @@ func (x *FindRequest) String() string {
 func (*FindRequest) ProtoMessage() {}
 
 func (x *FindRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[19]
+	mi := &file_node_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1157,7 +1229,7 @@ func (x *FindRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindRequest.ProtoReflect.Descriptor instead.
 func (*FindRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{19}
+	return file_node_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *FindRequest) GetRun() *Run {
@@ -1176,7 +1248,7 @@ type FindResponse struct {
 
 func (x *FindResponse) Reset() {
 	*x = FindResponse{}
-	mi := &file_node_proto_msgTypes[20]
+	mi := &file_node_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1188,7 +1260,7 @@ func (x *FindResponse) String() string {
 func (*FindResponse) ProtoMessage() {}
 
 func (x *FindResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[20]
+	mi := &file_node_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1201,7 +1273,7 @@ func (x *FindResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindResponse.ProtoReflect.Descriptor instead.
 func (*FindResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{20}
+	return file_node_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *FindResponse) GetStatus() *RunStatus {
@@ -1221,7 +1293,7 @@ type SetPolicyRequest struct {
 
 func (x *SetPolicyRequest) Reset() {
 	*x = SetPolicyRequest{}
-	mi := &file_node_proto_msgTypes[21]
+	mi := &file_node_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1233,7 +1305,7 @@ func (x *SetPolicyRequest) String() string {
 func (*SetPolicyRequest) ProtoMessage() {}
 
 func (x *SetPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[21]
+	mi := &file_node_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1246,7 +1318,7 @@ func (x *SetPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPolicyRequest.ProtoReflect.Descriptor instead.
 func (*SetPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{21}
+	return file_node_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SetPolicyRequest) GetRun() *Run {
@@ -1271,7 +1343,7 @@ type SetPolicyResponse struct {
 
 func (x *SetPolicyResponse) Reset() {
 	*x = SetPolicyResponse{}
-	mi := &file_node_proto_msgTypes[22]
+	mi := &file_node_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1283,7 +1355,7 @@ func (x *SetPolicyResponse) String() string {
 func (*SetPolicyResponse) ProtoMessage() {}
 
 func (x *SetPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[22]
+	mi := &file_node_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1296,7 +1368,7 @@ func (x *SetPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPolicyResponse.ProtoReflect.Descriptor instead.
 func (*SetPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{22}
+	return file_node_proto_rawDescGZIP(), []int{23}
 }
 
 type UsageRequest struct {
@@ -1311,7 +1383,7 @@ type UsageRequest struct {
 
 func (x *UsageRequest) Reset() {
 	*x = UsageRequest{}
-	mi := &file_node_proto_msgTypes[23]
+	mi := &file_node_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1323,7 +1395,7 @@ func (x *UsageRequest) String() string {
 func (*UsageRequest) ProtoMessage() {}
 
 func (x *UsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[23]
+	mi := &file_node_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1336,7 +1408,7 @@ func (x *UsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRequest.ProtoReflect.Descriptor instead.
 func (*UsageRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{23}
+	return file_node_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *UsageRequest) GetSandboxId() string {
@@ -1369,7 +1441,7 @@ type UsageResponse struct {
 
 func (x *UsageResponse) Reset() {
 	*x = UsageResponse{}
-	mi := &file_node_proto_msgTypes[24]
+	mi := &file_node_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1381,7 +1453,7 @@ func (x *UsageResponse) String() string {
 func (*UsageResponse) ProtoMessage() {}
 
 func (x *UsageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[24]
+	mi := &file_node_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1394,7 +1466,7 @@ func (x *UsageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageResponse.ProtoReflect.Descriptor instead.
 func (*UsageResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{24}
+	return file_node_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *UsageResponse) GetSamples() []*Sample {
@@ -1421,7 +1493,7 @@ type Sample struct {
 
 func (x *Sample) Reset() {
 	*x = Sample{}
-	mi := &file_node_proto_msgTypes[25]
+	mi := &file_node_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1433,7 +1505,7 @@ func (x *Sample) String() string {
 func (*Sample) ProtoMessage() {}
 
 func (x *Sample) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[25]
+	mi := &file_node_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1446,7 +1518,7 @@ func (x *Sample) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sample.ProtoReflect.Descriptor instead.
 func (*Sample) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{25}
+	return file_node_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Sample) GetTime() *timestamppb.Timestamp {
@@ -1518,7 +1590,7 @@ type LogsRequest struct {
 
 func (x *LogsRequest) Reset() {
 	*x = LogsRequest{}
-	mi := &file_node_proto_msgTypes[26]
+	mi := &file_node_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1530,7 +1602,7 @@ func (x *LogsRequest) String() string {
 func (*LogsRequest) ProtoMessage() {}
 
 func (x *LogsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[26]
+	mi := &file_node_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1543,7 +1615,7 @@ func (x *LogsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsRequest.ProtoReflect.Descriptor instead.
 func (*LogsRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{26}
+	return file_node_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *LogsRequest) GetSandboxId() string {
@@ -1576,7 +1648,7 @@ type LogsResponse struct {
 
 func (x *LogsResponse) Reset() {
 	*x = LogsResponse{}
-	mi := &file_node_proto_msgTypes[27]
+	mi := &file_node_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1588,7 +1660,7 @@ func (x *LogsResponse) String() string {
 func (*LogsResponse) ProtoMessage() {}
 
 func (x *LogsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[27]
+	mi := &file_node_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1601,7 +1673,7 @@ func (x *LogsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsResponse.ProtoReflect.Descriptor instead.
 func (*LogsResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{27}
+	return file_node_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *LogsResponse) GetEntries() []*LogEntry {
@@ -1623,7 +1695,7 @@ type LogEntry struct {
 
 func (x *LogEntry) Reset() {
 	*x = LogEntry{}
-	mi := &file_node_proto_msgTypes[28]
+	mi := &file_node_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1635,7 +1707,7 @@ func (x *LogEntry) String() string {
 func (*LogEntry) ProtoMessage() {}
 
 func (x *LogEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[28]
+	mi := &file_node_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1648,7 +1720,7 @@ func (x *LogEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogEntry.ProtoReflect.Descriptor instead.
 func (*LogEntry) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{28}
+	return file_node_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *LogEntry) GetTime() *timestamppb.Timestamp {
@@ -1683,7 +1755,7 @@ type AppendLogRequest struct {
 
 func (x *AppendLogRequest) Reset() {
 	*x = AppendLogRequest{}
-	mi := &file_node_proto_msgTypes[29]
+	mi := &file_node_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1695,7 +1767,7 @@ func (x *AppendLogRequest) String() string {
 func (*AppendLogRequest) ProtoMessage() {}
 
 func (x *AppendLogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[29]
+	mi := &file_node_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1708,7 +1780,7 @@ func (x *AppendLogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendLogRequest.ProtoReflect.Descriptor instead.
 func (*AppendLogRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{29}
+	return file_node_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *AppendLogRequest) GetSandboxId() string {
@@ -1740,7 +1812,7 @@ type AppendLogResponse struct {
 
 func (x *AppendLogResponse) Reset() {
 	*x = AppendLogResponse{}
-	mi := &file_node_proto_msgTypes[30]
+	mi := &file_node_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1752,7 +1824,7 @@ func (x *AppendLogResponse) String() string {
 func (*AppendLogResponse) ProtoMessage() {}
 
 func (x *AppendLogResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[30]
+	mi := &file_node_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1765,7 +1837,7 @@ func (x *AppendLogResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendLogResponse.ProtoReflect.Descriptor instead.
 func (*AppendLogResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{30}
+	return file_node_proto_rawDescGZIP(), []int{31}
 }
 
 type ForgetRequest struct {
@@ -1777,7 +1849,7 @@ type ForgetRequest struct {
 
 func (x *ForgetRequest) Reset() {
 	*x = ForgetRequest{}
-	mi := &file_node_proto_msgTypes[31]
+	mi := &file_node_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1789,7 +1861,7 @@ func (x *ForgetRequest) String() string {
 func (*ForgetRequest) ProtoMessage() {}
 
 func (x *ForgetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[31]
+	mi := &file_node_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1802,7 +1874,7 @@ func (x *ForgetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetRequest.ProtoReflect.Descriptor instead.
 func (*ForgetRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{31}
+	return file_node_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ForgetRequest) GetSandboxId() string {
@@ -1820,7 +1892,7 @@ type ForgetResponse struct {
 
 func (x *ForgetResponse) Reset() {
 	*x = ForgetResponse{}
-	mi := &file_node_proto_msgTypes[32]
+	mi := &file_node_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1832,7 +1904,7 @@ func (x *ForgetResponse) String() string {
 func (*ForgetResponse) ProtoMessage() {}
 
 func (x *ForgetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[32]
+	mi := &file_node_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1845,7 +1917,7 @@ func (x *ForgetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetResponse.ProtoReflect.Descriptor instead.
 func (*ForgetResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{32}
+	return file_node_proto_rawDescGZIP(), []int{33}
 }
 
 type WarmRequest struct {
@@ -1859,7 +1931,7 @@ type WarmRequest struct {
 
 func (x *WarmRequest) Reset() {
 	*x = WarmRequest{}
-	mi := &file_node_proto_msgTypes[33]
+	mi := &file_node_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1871,7 +1943,7 @@ func (x *WarmRequest) String() string {
 func (*WarmRequest) ProtoMessage() {}
 
 func (x *WarmRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[33]
+	mi := &file_node_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1884,7 +1956,7 @@ func (x *WarmRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WarmRequest.ProtoReflect.Descriptor instead.
 func (*WarmRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{33}
+	return file_node_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *WarmRequest) GetSource() *Source {
@@ -1909,7 +1981,7 @@ type WarmResponse struct {
 
 func (x *WarmResponse) Reset() {
 	*x = WarmResponse{}
-	mi := &file_node_proto_msgTypes[34]
+	mi := &file_node_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1921,7 +1993,7 @@ func (x *WarmResponse) String() string {
 func (*WarmResponse) ProtoMessage() {}
 
 func (x *WarmResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[34]
+	mi := &file_node_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1934,7 +2006,7 @@ func (x *WarmResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WarmResponse.ProtoReflect.Descriptor instead.
 func (*WarmResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{34}
+	return file_node_proto_rawDescGZIP(), []int{35}
 }
 
 type ListStatesRequest struct {
@@ -1945,7 +2017,7 @@ type ListStatesRequest struct {
 
 func (x *ListStatesRequest) Reset() {
 	*x = ListStatesRequest{}
-	mi := &file_node_proto_msgTypes[35]
+	mi := &file_node_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1957,7 +2029,7 @@ func (x *ListStatesRequest) String() string {
 func (*ListStatesRequest) ProtoMessage() {}
 
 func (x *ListStatesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[35]
+	mi := &file_node_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1970,7 +2042,7 @@ func (x *ListStatesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStatesRequest.ProtoReflect.Descriptor instead.
 func (*ListStatesRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{35}
+	return file_node_proto_rawDescGZIP(), []int{36}
 }
 
 type ListStatesResponse struct {
@@ -1982,7 +2054,7 @@ type ListStatesResponse struct {
 
 func (x *ListStatesResponse) Reset() {
 	*x = ListStatesResponse{}
-	mi := &file_node_proto_msgTypes[36]
+	mi := &file_node_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1994,7 +2066,7 @@ func (x *ListStatesResponse) String() string {
 func (*ListStatesResponse) ProtoMessage() {}
 
 func (x *ListStatesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[36]
+	mi := &file_node_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2007,7 +2079,7 @@ func (x *ListStatesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStatesResponse.ProtoReflect.Descriptor instead.
 func (*ListStatesResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{36}
+	return file_node_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ListStatesResponse) GetStates() []string {
@@ -2026,7 +2098,7 @@ type DeleteStateRequest struct {
 
 func (x *DeleteStateRequest) Reset() {
 	*x = DeleteStateRequest{}
-	mi := &file_node_proto_msgTypes[37]
+	mi := &file_node_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2038,7 +2110,7 @@ func (x *DeleteStateRequest) String() string {
 func (*DeleteStateRequest) ProtoMessage() {}
 
 func (x *DeleteStateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[37]
+	mi := &file_node_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2051,7 +2123,7 @@ func (x *DeleteStateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteStateRequest.ProtoReflect.Descriptor instead.
 func (*DeleteStateRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{37}
+	return file_node_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *DeleteStateRequest) GetState() string {
@@ -2069,7 +2141,7 @@ type DeleteStateResponse struct {
 
 func (x *DeleteStateResponse) Reset() {
 	*x = DeleteStateResponse{}
-	mi := &file_node_proto_msgTypes[38]
+	mi := &file_node_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2081,7 +2153,7 @@ func (x *DeleteStateResponse) String() string {
 func (*DeleteStateResponse) ProtoMessage() {}
 
 func (x *DeleteStateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[38]
+	mi := &file_node_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2094,7 +2166,7 @@ func (x *DeleteStateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteStateResponse.ProtoReflect.Descriptor instead.
 func (*DeleteStateResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{38}
+	return file_node_proto_rawDescGZIP(), []int{39}
 }
 
 type CollectRequest struct {
@@ -2112,7 +2184,7 @@ type CollectRequest struct {
 
 func (x *CollectRequest) Reset() {
 	*x = CollectRequest{}
-	mi := &file_node_proto_msgTypes[39]
+	mi := &file_node_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2124,7 +2196,7 @@ func (x *CollectRequest) String() string {
 func (*CollectRequest) ProtoMessage() {}
 
 func (x *CollectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[39]
+	mi := &file_node_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2137,7 +2209,7 @@ func (x *CollectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CollectRequest.ProtoReflect.Descriptor instead.
 func (*CollectRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{39}
+	return file_node_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *CollectRequest) GetKeepImages() []string {
@@ -2169,7 +2241,7 @@ type CollectResponse struct {
 
 func (x *CollectResponse) Reset() {
 	*x = CollectResponse{}
-	mi := &file_node_proto_msgTypes[40]
+	mi := &file_node_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2181,7 +2253,7 @@ func (x *CollectResponse) String() string {
 func (*CollectResponse) ProtoMessage() {}
 
 func (x *CollectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[40]
+	mi := &file_node_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2194,7 +2266,7 @@ func (x *CollectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CollectResponse.ProtoReflect.Descriptor instead.
 func (*CollectResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{40}
+	return file_node_proto_rawDescGZIP(), []int{41}
 }
 
 type Blob struct {
@@ -2208,7 +2280,7 @@ type Blob struct {
 
 func (x *Blob) Reset() {
 	*x = Blob{}
-	mi := &file_node_proto_msgTypes[41]
+	mi := &file_node_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2220,7 +2292,7 @@ func (x *Blob) String() string {
 func (*Blob) ProtoMessage() {}
 
 func (x *Blob) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[41]
+	mi := &file_node_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2233,7 +2305,7 @@ func (x *Blob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blob.ProtoReflect.Descriptor instead.
 func (*Blob) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{41}
+	return file_node_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Blob) GetShelf() string {
@@ -2261,7 +2333,7 @@ type DescribeBlobResponse struct {
 
 func (x *DescribeBlobResponse) Reset() {
 	*x = DescribeBlobResponse{}
-	mi := &file_node_proto_msgTypes[42]
+	mi := &file_node_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2273,7 +2345,7 @@ func (x *DescribeBlobResponse) String() string {
 func (*DescribeBlobResponse) ProtoMessage() {}
 
 func (x *DescribeBlobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[42]
+	mi := &file_node_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2286,7 +2358,7 @@ func (x *DescribeBlobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeBlobResponse.ProtoReflect.Descriptor instead.
 func (*DescribeBlobResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{42}
+	return file_node_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *DescribeBlobResponse) GetFiles() []*BlobFile {
@@ -2317,7 +2389,7 @@ type BlobFile struct {
 
 func (x *BlobFile) Reset() {
 	*x = BlobFile{}
-	mi := &file_node_proto_msgTypes[43]
+	mi := &file_node_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2329,7 +2401,7 @@ func (x *BlobFile) String() string {
 func (*BlobFile) ProtoMessage() {}
 
 func (x *BlobFile) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[43]
+	mi := &file_node_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2342,7 +2414,7 @@ func (x *BlobFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlobFile.ProtoReflect.Descriptor instead.
 func (*BlobFile) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{43}
+	return file_node_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *BlobFile) GetName() string {
@@ -2384,7 +2456,7 @@ type ReadBlobRequest struct {
 
 func (x *ReadBlobRequest) Reset() {
 	*x = ReadBlobRequest{}
-	mi := &file_node_proto_msgTypes[44]
+	mi := &file_node_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2396,7 +2468,7 @@ func (x *ReadBlobRequest) String() string {
 func (*ReadBlobRequest) ProtoMessage() {}
 
 func (x *ReadBlobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[44]
+	mi := &file_node_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2409,7 +2481,7 @@ func (x *ReadBlobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadBlobRequest.ProtoReflect.Descriptor instead.
 func (*ReadBlobRequest) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{44}
+	return file_node_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *ReadBlobRequest) GetBlob() *Blob {
@@ -2442,7 +2514,7 @@ type ReadBlobResponse struct {
 
 func (x *ReadBlobResponse) Reset() {
 	*x = ReadBlobResponse{}
-	mi := &file_node_proto_msgTypes[45]
+	mi := &file_node_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2454,7 +2526,7 @@ func (x *ReadBlobResponse) String() string {
 func (*ReadBlobResponse) ProtoMessage() {}
 
 func (x *ReadBlobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_node_proto_msgTypes[45]
+	mi := &file_node_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2467,7 +2539,7 @@ func (x *ReadBlobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadBlobResponse.ProtoReflect.Descriptor instead.
 func (*ReadBlobResponse) Descriptor() ([]byte, []int) {
-	return file_node_proto_rawDescGZIP(), []int{45}
+	return file_node_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *ReadBlobResponse) GetData() []byte {
@@ -2488,7 +2560,7 @@ const file_node_proto_rawDesc = "" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x03R\x06number\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\x03R\aversion\"\x15\n" +
-	"\rStatusRequestJ\x04\b\x01\x10\x02\"\xfc\x01\n" +
+	"\rStatusRequestJ\x04\b\x01\x10\x02\"\xab\x02\n" +
 	"\x0eStatusResponse\x12\x1f\n" +
 	"\vmemory_free\x18\x01 \x01(\x03R\n" +
 	"memoryFree\x12!\n" +
@@ -2499,7 +2571,11 @@ const file_node_proto_rawDesc = "" +
 	"\n" +
 	"cpu_levels\x18\x06 \x03(\tR\tcpuLevels\x12!\n" +
 	"\fvolume_store\x18\a \x01(\tR\vvolumeStore\x12\x18\n" +
-	"\aleaving\x18\b \x01(\bR\aleaving\"Y\n" +
+	"\aleaving\x18\b \x01(\bR\aleaving\x12-\n" +
+	"\x06ticket\x18\t \x01(\v2\x15.hutch.node.v1.TicketR\x06ticket\"?\n" +
+	"\x06Ticket\x12\x18\n" +
+	"\aprocess\x18\x01 \x01(\x03R\aprocess\x12\x1b\n" +
+	"\tuptime_ms\x18\x02 \x01(\x03R\buptimeMs\"Y\n" +
 	"\tResources\x12\x12\n" +
 	"\x04cpus\x18\x01 \x01(\x05R\x04cpus\x12\x1d\n" +
 	"\n" +
@@ -2509,7 +2585,7 @@ const file_node_proto_rawDesc = "" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x126\n" +
 	"\tresources\x18\x02 \x01(\v2\x18.hutch.node.v1.ResourcesR\tresources\x12\x14\n" +
 	"\x05state\x18\x03 \x01(\tR\x05state\x12\x16\n" +
-	"\x06reboot\x18\x04 \x01(\bR\x06reboot\"\xb4\x03\n" +
+	"\x06reboot\x18\x04 \x01(\bR\x06reboot\"\xe3\x03\n" +
 	"\fStartRequest\x12$\n" +
 	"\x03run\x18\x01 \x01(\v2\x12.hutch.node.v1.RunR\x03run\x12-\n" +
 	"\x06source\x18\x02 \x01(\v2\x15.hutch.node.v1.SourceR\x06source\x12\x16\n" +
@@ -2520,7 +2596,8 @@ const file_node_proto_rawDesc = "" +
 	"\aworkdir\x18\x06 \x01(\tR\aworkdir\x126\n" +
 	"\x03env\x18\a \x03(\v2$.hutch.node.v1.StartRequest.EnvEntryR\x03env\x12-\n" +
 	"\x06policy\x18\b \x01(\v2\x15.hutch.node.v1.PolicyR\x06policy\x124\n" +
-	"\avolumes\x18\t \x03(\v2\x1a.hutch.node.v1.VolumeMountR\avolumes\x1a6\n" +
+	"\avolumes\x18\t \x03(\v2\x1a.hutch.node.v1.VolumeMountR\avolumes\x12-\n" +
+	"\x06ticket\x18\v \x01(\v2\x15.hutch.node.v1.TicketR\x06ticket\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01J\x04\b\n" +
@@ -2678,129 +2755,132 @@ func file_node_proto_rawDescGZIP() []byte {
 	return file_node_proto_rawDescData
 }
 
-var file_node_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
+var file_node_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
 var file_node_proto_goTypes = []any{
 	(*Run)(nil),                   // 0: hutch.node.v1.Run
 	(*StatusRequest)(nil),         // 1: hutch.node.v1.StatusRequest
 	(*StatusResponse)(nil),        // 2: hutch.node.v1.StatusResponse
-	(*Resources)(nil),             // 3: hutch.node.v1.Resources
-	(*Source)(nil),                // 4: hutch.node.v1.Source
-	(*StartRequest)(nil),          // 5: hutch.node.v1.StartRequest
-	(*VolumeMount)(nil),           // 6: hutch.node.v1.VolumeMount
-	(*StartResponse)(nil),         // 7: hutch.node.v1.StartResponse
-	(*FetchRequest)(nil),          // 8: hutch.node.v1.FetchRequest
-	(*FetchResponse)(nil),         // 9: hutch.node.v1.FetchResponse
-	(*CheckpointRequest)(nil),     // 10: hutch.node.v1.CheckpointRequest
-	(*CheckpointResponse)(nil),    // 11: hutch.node.v1.CheckpointResponse
-	(*ThawRequest)(nil),           // 12: hutch.node.v1.ThawRequest
-	(*ThawResponse)(nil),          // 13: hutch.node.v1.ThawResponse
-	(*StopRequest)(nil),           // 14: hutch.node.v1.StopRequest
-	(*StopResponse)(nil),          // 15: hutch.node.v1.StopResponse
-	(*ListRequest)(nil),           // 16: hutch.node.v1.ListRequest
-	(*ListResponse)(nil),          // 17: hutch.node.v1.ListResponse
-	(*RunStatus)(nil),             // 18: hutch.node.v1.RunStatus
-	(*FindRequest)(nil),           // 19: hutch.node.v1.FindRequest
-	(*FindResponse)(nil),          // 20: hutch.node.v1.FindResponse
-	(*SetPolicyRequest)(nil),      // 21: hutch.node.v1.SetPolicyRequest
-	(*SetPolicyResponse)(nil),     // 22: hutch.node.v1.SetPolicyResponse
-	(*UsageRequest)(nil),          // 23: hutch.node.v1.UsageRequest
-	(*UsageResponse)(nil),         // 24: hutch.node.v1.UsageResponse
-	(*Sample)(nil),                // 25: hutch.node.v1.Sample
-	(*LogsRequest)(nil),           // 26: hutch.node.v1.LogsRequest
-	(*LogsResponse)(nil),          // 27: hutch.node.v1.LogsResponse
-	(*LogEntry)(nil),              // 28: hutch.node.v1.LogEntry
-	(*AppendLogRequest)(nil),      // 29: hutch.node.v1.AppendLogRequest
-	(*AppendLogResponse)(nil),     // 30: hutch.node.v1.AppendLogResponse
-	(*ForgetRequest)(nil),         // 31: hutch.node.v1.ForgetRequest
-	(*ForgetResponse)(nil),        // 32: hutch.node.v1.ForgetResponse
-	(*WarmRequest)(nil),           // 33: hutch.node.v1.WarmRequest
-	(*WarmResponse)(nil),          // 34: hutch.node.v1.WarmResponse
-	(*ListStatesRequest)(nil),     // 35: hutch.node.v1.ListStatesRequest
-	(*ListStatesResponse)(nil),    // 36: hutch.node.v1.ListStatesResponse
-	(*DeleteStateRequest)(nil),    // 37: hutch.node.v1.DeleteStateRequest
-	(*DeleteStateResponse)(nil),   // 38: hutch.node.v1.DeleteStateResponse
-	(*CollectRequest)(nil),        // 39: hutch.node.v1.CollectRequest
-	(*CollectResponse)(nil),       // 40: hutch.node.v1.CollectResponse
-	(*Blob)(nil),                  // 41: hutch.node.v1.Blob
-	(*DescribeBlobResponse)(nil),  // 42: hutch.node.v1.DescribeBlobResponse
-	(*BlobFile)(nil),              // 43: hutch.node.v1.BlobFile
-	(*ReadBlobRequest)(nil),       // 44: hutch.node.v1.ReadBlobRequest
-	(*ReadBlobResponse)(nil),      // 45: hutch.node.v1.ReadBlobResponse
-	nil,                           // 46: hutch.node.v1.StartRequest.EnvEntry
-	(*Policy)(nil),                // 47: hutch.node.v1.Policy
-	(*timestamppb.Timestamp)(nil), // 48: google.protobuf.Timestamp
+	(*Ticket)(nil),                // 3: hutch.node.v1.Ticket
+	(*Resources)(nil),             // 4: hutch.node.v1.Resources
+	(*Source)(nil),                // 5: hutch.node.v1.Source
+	(*StartRequest)(nil),          // 6: hutch.node.v1.StartRequest
+	(*VolumeMount)(nil),           // 7: hutch.node.v1.VolumeMount
+	(*StartResponse)(nil),         // 8: hutch.node.v1.StartResponse
+	(*FetchRequest)(nil),          // 9: hutch.node.v1.FetchRequest
+	(*FetchResponse)(nil),         // 10: hutch.node.v1.FetchResponse
+	(*CheckpointRequest)(nil),     // 11: hutch.node.v1.CheckpointRequest
+	(*CheckpointResponse)(nil),    // 12: hutch.node.v1.CheckpointResponse
+	(*ThawRequest)(nil),           // 13: hutch.node.v1.ThawRequest
+	(*ThawResponse)(nil),          // 14: hutch.node.v1.ThawResponse
+	(*StopRequest)(nil),           // 15: hutch.node.v1.StopRequest
+	(*StopResponse)(nil),          // 16: hutch.node.v1.StopResponse
+	(*ListRequest)(nil),           // 17: hutch.node.v1.ListRequest
+	(*ListResponse)(nil),          // 18: hutch.node.v1.ListResponse
+	(*RunStatus)(nil),             // 19: hutch.node.v1.RunStatus
+	(*FindRequest)(nil),           // 20: hutch.node.v1.FindRequest
+	(*FindResponse)(nil),          // 21: hutch.node.v1.FindResponse
+	(*SetPolicyRequest)(nil),      // 22: hutch.node.v1.SetPolicyRequest
+	(*SetPolicyResponse)(nil),     // 23: hutch.node.v1.SetPolicyResponse
+	(*UsageRequest)(nil),          // 24: hutch.node.v1.UsageRequest
+	(*UsageResponse)(nil),         // 25: hutch.node.v1.UsageResponse
+	(*Sample)(nil),                // 26: hutch.node.v1.Sample
+	(*LogsRequest)(nil),           // 27: hutch.node.v1.LogsRequest
+	(*LogsResponse)(nil),          // 28: hutch.node.v1.LogsResponse
+	(*LogEntry)(nil),              // 29: hutch.node.v1.LogEntry
+	(*AppendLogRequest)(nil),      // 30: hutch.node.v1.AppendLogRequest
+	(*AppendLogResponse)(nil),     // 31: hutch.node.v1.AppendLogResponse
+	(*ForgetRequest)(nil),         // 32: hutch.node.v1.ForgetRequest
+	(*ForgetResponse)(nil),        // 33: hutch.node.v1.ForgetResponse
+	(*WarmRequest)(nil),           // 34: hutch.node.v1.WarmRequest
+	(*WarmResponse)(nil),          // 35: hutch.node.v1.WarmResponse
+	(*ListStatesRequest)(nil),     // 36: hutch.node.v1.ListStatesRequest
+	(*ListStatesResponse)(nil),    // 37: hutch.node.v1.ListStatesResponse
+	(*DeleteStateRequest)(nil),    // 38: hutch.node.v1.DeleteStateRequest
+	(*DeleteStateResponse)(nil),   // 39: hutch.node.v1.DeleteStateResponse
+	(*CollectRequest)(nil),        // 40: hutch.node.v1.CollectRequest
+	(*CollectResponse)(nil),       // 41: hutch.node.v1.CollectResponse
+	(*Blob)(nil),                  // 42: hutch.node.v1.Blob
+	(*DescribeBlobResponse)(nil),  // 43: hutch.node.v1.DescribeBlobResponse
+	(*BlobFile)(nil),              // 44: hutch.node.v1.BlobFile
+	(*ReadBlobRequest)(nil),       // 45: hutch.node.v1.ReadBlobRequest
+	(*ReadBlobResponse)(nil),      // 46: hutch.node.v1.ReadBlobResponse
+	nil,                           // 47: hutch.node.v1.StartRequest.EnvEntry
+	(*Policy)(nil),                // 48: hutch.node.v1.Policy
+	(*timestamppb.Timestamp)(nil), // 49: google.protobuf.Timestamp
 }
 var file_node_proto_depIdxs = []int32{
-	3,  // 0: hutch.node.v1.Source.resources:type_name -> hutch.node.v1.Resources
-	0,  // 1: hutch.node.v1.StartRequest.run:type_name -> hutch.node.v1.Run
-	4,  // 2: hutch.node.v1.StartRequest.source:type_name -> hutch.node.v1.Source
-	46, // 3: hutch.node.v1.StartRequest.env:type_name -> hutch.node.v1.StartRequest.EnvEntry
-	47, // 4: hutch.node.v1.StartRequest.policy:type_name -> hutch.node.v1.Policy
-	6,  // 5: hutch.node.v1.StartRequest.volumes:type_name -> hutch.node.v1.VolumeMount
-	0,  // 6: hutch.node.v1.CheckpointRequest.run:type_name -> hutch.node.v1.Run
-	0,  // 7: hutch.node.v1.ThawRequest.run:type_name -> hutch.node.v1.Run
-	0,  // 8: hutch.node.v1.StopRequest.run:type_name -> hutch.node.v1.Run
-	18, // 9: hutch.node.v1.ListResponse.runs:type_name -> hutch.node.v1.RunStatus
-	0,  // 10: hutch.node.v1.RunStatus.run:type_name -> hutch.node.v1.Run
-	0,  // 11: hutch.node.v1.FindRequest.run:type_name -> hutch.node.v1.Run
-	18, // 12: hutch.node.v1.FindResponse.status:type_name -> hutch.node.v1.RunStatus
-	0,  // 13: hutch.node.v1.SetPolicyRequest.run:type_name -> hutch.node.v1.Run
-	47, // 14: hutch.node.v1.SetPolicyRequest.policy:type_name -> hutch.node.v1.Policy
-	48, // 15: hutch.node.v1.UsageRequest.start:type_name -> google.protobuf.Timestamp
-	48, // 16: hutch.node.v1.UsageRequest.end:type_name -> google.protobuf.Timestamp
-	25, // 17: hutch.node.v1.UsageResponse.samples:type_name -> hutch.node.v1.Sample
-	48, // 18: hutch.node.v1.Sample.time:type_name -> google.protobuf.Timestamp
-	48, // 19: hutch.node.v1.LogsRequest.start:type_name -> google.protobuf.Timestamp
-	28, // 20: hutch.node.v1.LogsResponse.entries:type_name -> hutch.node.v1.LogEntry
-	48, // 21: hutch.node.v1.LogEntry.time:type_name -> google.protobuf.Timestamp
-	4,  // 22: hutch.node.v1.WarmRequest.source:type_name -> hutch.node.v1.Source
-	48, // 23: hutch.node.v1.CollectRequest.keep_since:type_name -> google.protobuf.Timestamp
-	43, // 24: hutch.node.v1.DescribeBlobResponse.files:type_name -> hutch.node.v1.BlobFile
-	41, // 25: hutch.node.v1.DescribeBlobResponse.needs:type_name -> hutch.node.v1.Blob
-	41, // 26: hutch.node.v1.ReadBlobRequest.blob:type_name -> hutch.node.v1.Blob
-	1,  // 27: hutch.node.v1.NodeService.Status:input_type -> hutch.node.v1.StatusRequest
-	5,  // 28: hutch.node.v1.NodeService.Start:input_type -> hutch.node.v1.StartRequest
-	8,  // 29: hutch.node.v1.NodeService.Fetch:input_type -> hutch.node.v1.FetchRequest
-	10, // 30: hutch.node.v1.NodeService.Checkpoint:input_type -> hutch.node.v1.CheckpointRequest
-	12, // 31: hutch.node.v1.NodeService.Thaw:input_type -> hutch.node.v1.ThawRequest
-	14, // 32: hutch.node.v1.NodeService.Stop:input_type -> hutch.node.v1.StopRequest
-	16, // 33: hutch.node.v1.NodeService.List:input_type -> hutch.node.v1.ListRequest
-	19, // 34: hutch.node.v1.NodeService.Find:input_type -> hutch.node.v1.FindRequest
-	21, // 35: hutch.node.v1.NodeService.SetPolicy:input_type -> hutch.node.v1.SetPolicyRequest
-	23, // 36: hutch.node.v1.NodeService.Usage:input_type -> hutch.node.v1.UsageRequest
-	26, // 37: hutch.node.v1.NodeService.Logs:input_type -> hutch.node.v1.LogsRequest
-	29, // 38: hutch.node.v1.NodeService.AppendLog:input_type -> hutch.node.v1.AppendLogRequest
-	31, // 39: hutch.node.v1.NodeService.Forget:input_type -> hutch.node.v1.ForgetRequest
-	33, // 40: hutch.node.v1.NodeService.Warm:input_type -> hutch.node.v1.WarmRequest
-	35, // 41: hutch.node.v1.NodeService.ListStates:input_type -> hutch.node.v1.ListStatesRequest
-	37, // 42: hutch.node.v1.NodeService.DeleteState:input_type -> hutch.node.v1.DeleteStateRequest
-	39, // 43: hutch.node.v1.NodeService.Collect:input_type -> hutch.node.v1.CollectRequest
-	41, // 44: hutch.node.v1.NodeService.DescribeBlob:input_type -> hutch.node.v1.Blob
-	44, // 45: hutch.node.v1.NodeService.ReadBlob:input_type -> hutch.node.v1.ReadBlobRequest
-	2,  // 46: hutch.node.v1.NodeService.Status:output_type -> hutch.node.v1.StatusResponse
-	7,  // 47: hutch.node.v1.NodeService.Start:output_type -> hutch.node.v1.StartResponse
-	9,  // 48: hutch.node.v1.NodeService.Fetch:output_type -> hutch.node.v1.FetchResponse
-	11, // 49: hutch.node.v1.NodeService.Checkpoint:output_type -> hutch.node.v1.CheckpointResponse
-	13, // 50: hutch.node.v1.NodeService.Thaw:output_type -> hutch.node.v1.ThawResponse
-	15, // 51: hutch.node.v1.NodeService.Stop:output_type -> hutch.node.v1.StopResponse
-	17, // 52: hutch.node.v1.NodeService.List:output_type -> hutch.node.v1.ListResponse
-	20, // 53: hutch.node.v1.NodeService.Find:output_type -> hutch.node.v1.FindResponse
-	22, // 54: hutch.node.v1.NodeService.SetPolicy:output_type -> hutch.node.v1.SetPolicyResponse
-	24, // 55: hutch.node.v1.NodeService.Usage:output_type -> hutch.node.v1.UsageResponse
-	27, // 56: hutch.node.v1.NodeService.Logs:output_type -> hutch.node.v1.LogsResponse
-	30, // 57: hutch.node.v1.NodeService.AppendLog:output_type -> hutch.node.v1.AppendLogResponse
-	32, // 58: hutch.node.v1.NodeService.Forget:output_type -> hutch.node.v1.ForgetResponse
-	34, // 59: hutch.node.v1.NodeService.Warm:output_type -> hutch.node.v1.WarmResponse
-	36, // 60: hutch.node.v1.NodeService.ListStates:output_type -> hutch.node.v1.ListStatesResponse
-	38, // 61: hutch.node.v1.NodeService.DeleteState:output_type -> hutch.node.v1.DeleteStateResponse
-	40, // 62: hutch.node.v1.NodeService.Collect:output_type -> hutch.node.v1.CollectResponse
-	42, // 63: hutch.node.v1.NodeService.DescribeBlob:output_type -> hutch.node.v1.DescribeBlobResponse
-	45, // 64: hutch.node.v1.NodeService.ReadBlob:output_type -> hutch.node.v1.ReadBlobResponse
-	46, // [46:65] is the sub-list for method output_type
-	27, // [27:46] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	3,  // 0: hutch.node.v1.StatusResponse.ticket:type_name -> hutch.node.v1.Ticket
+	4,  // 1: hutch.node.v1.Source.resources:type_name -> hutch.node.v1.Resources
+	0,  // 2: hutch.node.v1.StartRequest.run:type_name -> hutch.node.v1.Run
+	5,  // 3: hutch.node.v1.StartRequest.source:type_name -> hutch.node.v1.Source
+	47, // 4: hutch.node.v1.StartRequest.env:type_name -> hutch.node.v1.StartRequest.EnvEntry
+	48, // 5: hutch.node.v1.StartRequest.policy:type_name -> hutch.node.v1.Policy
+	7,  // 6: hutch.node.v1.StartRequest.volumes:type_name -> hutch.node.v1.VolumeMount
+	3,  // 7: hutch.node.v1.StartRequest.ticket:type_name -> hutch.node.v1.Ticket
+	0,  // 8: hutch.node.v1.CheckpointRequest.run:type_name -> hutch.node.v1.Run
+	0,  // 9: hutch.node.v1.ThawRequest.run:type_name -> hutch.node.v1.Run
+	0,  // 10: hutch.node.v1.StopRequest.run:type_name -> hutch.node.v1.Run
+	19, // 11: hutch.node.v1.ListResponse.runs:type_name -> hutch.node.v1.RunStatus
+	0,  // 12: hutch.node.v1.RunStatus.run:type_name -> hutch.node.v1.Run
+	0,  // 13: hutch.node.v1.FindRequest.run:type_name -> hutch.node.v1.Run
+	19, // 14: hutch.node.v1.FindResponse.status:type_name -> hutch.node.v1.RunStatus
+	0,  // 15: hutch.node.v1.SetPolicyRequest.run:type_name -> hutch.node.v1.Run
+	48, // 16: hutch.node.v1.SetPolicyRequest.policy:type_name -> hutch.node.v1.Policy
+	49, // 17: hutch.node.v1.UsageRequest.start:type_name -> google.protobuf.Timestamp
+	49, // 18: hutch.node.v1.UsageRequest.end:type_name -> google.protobuf.Timestamp
+	26, // 19: hutch.node.v1.UsageResponse.samples:type_name -> hutch.node.v1.Sample
+	49, // 20: hutch.node.v1.Sample.time:type_name -> google.protobuf.Timestamp
+	49, // 21: hutch.node.v1.LogsRequest.start:type_name -> google.protobuf.Timestamp
+	29, // 22: hutch.node.v1.LogsResponse.entries:type_name -> hutch.node.v1.LogEntry
+	49, // 23: hutch.node.v1.LogEntry.time:type_name -> google.protobuf.Timestamp
+	5,  // 24: hutch.node.v1.WarmRequest.source:type_name -> hutch.node.v1.Source
+	49, // 25: hutch.node.v1.CollectRequest.keep_since:type_name -> google.protobuf.Timestamp
+	44, // 26: hutch.node.v1.DescribeBlobResponse.files:type_name -> hutch.node.v1.BlobFile
+	42, // 27: hutch.node.v1.DescribeBlobResponse.needs:type_name -> hutch.node.v1.Blob
+	42, // 28: hutch.node.v1.ReadBlobRequest.blob:type_name -> hutch.node.v1.Blob
+	1,  // 29: hutch.node.v1.NodeService.Status:input_type -> hutch.node.v1.StatusRequest
+	6,  // 30: hutch.node.v1.NodeService.Start:input_type -> hutch.node.v1.StartRequest
+	9,  // 31: hutch.node.v1.NodeService.Fetch:input_type -> hutch.node.v1.FetchRequest
+	11, // 32: hutch.node.v1.NodeService.Checkpoint:input_type -> hutch.node.v1.CheckpointRequest
+	13, // 33: hutch.node.v1.NodeService.Thaw:input_type -> hutch.node.v1.ThawRequest
+	15, // 34: hutch.node.v1.NodeService.Stop:input_type -> hutch.node.v1.StopRequest
+	17, // 35: hutch.node.v1.NodeService.List:input_type -> hutch.node.v1.ListRequest
+	20, // 36: hutch.node.v1.NodeService.Find:input_type -> hutch.node.v1.FindRequest
+	22, // 37: hutch.node.v1.NodeService.SetPolicy:input_type -> hutch.node.v1.SetPolicyRequest
+	24, // 38: hutch.node.v1.NodeService.Usage:input_type -> hutch.node.v1.UsageRequest
+	27, // 39: hutch.node.v1.NodeService.Logs:input_type -> hutch.node.v1.LogsRequest
+	30, // 40: hutch.node.v1.NodeService.AppendLog:input_type -> hutch.node.v1.AppendLogRequest
+	32, // 41: hutch.node.v1.NodeService.Forget:input_type -> hutch.node.v1.ForgetRequest
+	34, // 42: hutch.node.v1.NodeService.Warm:input_type -> hutch.node.v1.WarmRequest
+	36, // 43: hutch.node.v1.NodeService.ListStates:input_type -> hutch.node.v1.ListStatesRequest
+	38, // 44: hutch.node.v1.NodeService.DeleteState:input_type -> hutch.node.v1.DeleteStateRequest
+	40, // 45: hutch.node.v1.NodeService.Collect:input_type -> hutch.node.v1.CollectRequest
+	42, // 46: hutch.node.v1.NodeService.DescribeBlob:input_type -> hutch.node.v1.Blob
+	45, // 47: hutch.node.v1.NodeService.ReadBlob:input_type -> hutch.node.v1.ReadBlobRequest
+	2,  // 48: hutch.node.v1.NodeService.Status:output_type -> hutch.node.v1.StatusResponse
+	8,  // 49: hutch.node.v1.NodeService.Start:output_type -> hutch.node.v1.StartResponse
+	10, // 50: hutch.node.v1.NodeService.Fetch:output_type -> hutch.node.v1.FetchResponse
+	12, // 51: hutch.node.v1.NodeService.Checkpoint:output_type -> hutch.node.v1.CheckpointResponse
+	14, // 52: hutch.node.v1.NodeService.Thaw:output_type -> hutch.node.v1.ThawResponse
+	16, // 53: hutch.node.v1.NodeService.Stop:output_type -> hutch.node.v1.StopResponse
+	18, // 54: hutch.node.v1.NodeService.List:output_type -> hutch.node.v1.ListResponse
+	21, // 55: hutch.node.v1.NodeService.Find:output_type -> hutch.node.v1.FindResponse
+	23, // 56: hutch.node.v1.NodeService.SetPolicy:output_type -> hutch.node.v1.SetPolicyResponse
+	25, // 57: hutch.node.v1.NodeService.Usage:output_type -> hutch.node.v1.UsageResponse
+	28, // 58: hutch.node.v1.NodeService.Logs:output_type -> hutch.node.v1.LogsResponse
+	31, // 59: hutch.node.v1.NodeService.AppendLog:output_type -> hutch.node.v1.AppendLogResponse
+	33, // 60: hutch.node.v1.NodeService.Forget:output_type -> hutch.node.v1.ForgetResponse
+	35, // 61: hutch.node.v1.NodeService.Warm:output_type -> hutch.node.v1.WarmResponse
+	37, // 62: hutch.node.v1.NodeService.ListStates:output_type -> hutch.node.v1.ListStatesResponse
+	39, // 63: hutch.node.v1.NodeService.DeleteState:output_type -> hutch.node.v1.DeleteStateResponse
+	41, // 64: hutch.node.v1.NodeService.Collect:output_type -> hutch.node.v1.CollectResponse
+	43, // 65: hutch.node.v1.NodeService.DescribeBlob:output_type -> hutch.node.v1.DescribeBlobResponse
+	46, // 66: hutch.node.v1.NodeService.ReadBlob:output_type -> hutch.node.v1.ReadBlobResponse
+	48, // [48:67] is the sub-list for method output_type
+	29, // [29:48] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_node_proto_init() }
@@ -2815,7 +2895,7 @@ func file_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_node_proto_rawDesc), len(file_node_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   47,
+			NumMessages:   48,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
