@@ -94,7 +94,7 @@ func BenchmarkCluster(b *testing.B) {
 	fmt.Printf("sandboxes on a node: %d to %d\n", fewest, most)
 
 	must(b, in.store.SetQuota(in.ctx, team, sandbox.Quota{Running: 2 * sandboxes}))
-	fmt.Printf("with a quota on that one team: %.0f creates a second\n", repeat(b, 200, 32, create))
+	fmt.Printf("with a quota on that one team: %.0f creates a second\n", repeat(b, 5000, 32, create))
 }
 
 func heapBytes() int64 {

@@ -70,6 +70,7 @@ func (s *Store) CopyTo(ctx context.Context, to *Store) error {
 }
 
 // tables lists them as they were made, which is after those that they refer to.
+// The counts are left to the triggers of the copy.
 func (s *Store) tables(ctx context.Context) (tables []table, err error) {
 	_, err = all(ctx, s, func(row scanner) (name string, err error) {
 		var column string
@@ -82,7 +83,7 @@ func (s *Store) tables(ctx context.Context) (tables []table, err error) {
 		last.columns, last.booleans = append(last.columns, `"`+column+`"`), append(last.booleans, boolean)
 		return name, err
 	}, `SELECT t.name, c.name, c.type = 'BOOLEAN' FROM sqlite_schema t, pragma_table_info(t.name) c
-		WHERE t.type = 'table' AND t.name NOT IN ('installation', 'goose_db_version', 'sqlite_sequence') ORDER BY t.rowid, c.cid`)
+		WHERE t.type = 'table' AND t.name NOT IN ('installation', 'goose_db_version', 'sqlite_sequence', 'sandbox_counts') ORDER BY t.rowid, c.cid`)
 	return tables, err
 }
 

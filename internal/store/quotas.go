@@ -7,10 +7,10 @@ import (
 	"hutch/internal/sandbox"
 )
 
-// A suspended sandbox counts as running, since it may wake at any time.
+// Triggers keep the counts. A suspended sandbox counts as running, since it may wake at any time.
 const (
-	countTotal   = `SELECT count(*) FROM sandboxes WHERE team_id = $1 AND NOT hidden`
-	countRunning = countTotal + ` AND phase <> 'paused'`
+	countTotal   = `SELECT COALESCE(sum(total), 0) FROM sandbox_counts WHERE team_id = $1`
+	countRunning = `SELECT COALESCE(sum(running), 0) FROM sandbox_counts WHERE team_id = $1`
 )
 
 // Room is how many more sandboxes a team may create.

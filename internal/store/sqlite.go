@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"database/sql"
 	"errors"
 	"io/fs"
@@ -30,3 +31,21 @@ func openSQLite(path string) (_ *sql.DB, wal string, err error) {
 }
 
 func (s *Store) isSQLite() bool { return s.wal != "" }
+
+// A sqliteTx compiles each statement that writes only once, as PostgreSQL's driver
+// does by itself. Compiling one, with its triggers, takes longer than running it.
+type sqliteTx struct {
+	*sql.Tx
+	store *Store
+}
+
+func (tx sqliteTx) ExecContext(ctx context.Context, query string, args ...any) (_ sql.Result, err error) {
+	compiled := tx.store.compiled[query]
+	if compiled == nil {
+		if compiled, err = tx.store.db.PrepareContext(ctx, query); err != nil {
+			return nil, err
+		}
+		tx.store.compiled[query] = compiled
+	}
+	return tx.StmtContext(ctx, compiled).ExecContext(ctx, args...)
+}

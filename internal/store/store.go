@@ -41,6 +41,8 @@ type Store struct {
 	wal string
 	// writer queues SQLite's writers, which it would otherwise make poll.
 	writer sync.Mutex
+	// compiled is under writer.
+	compiled map[string]*sql.Stmt
 }
 
 // Open opens the PostgreSQL database at databaseURL or, if that is empty, the
@@ -64,7 +66,7 @@ func open(ctx context.Context, dir, databaseURL string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{}
+	s := &Store{compiled: map[string]*sql.Stmt{}}
 	if databaseURL == "" {
 		s.db, s.wal, err = openSQLite(filepath.Join(dir, "hutch.db"))
 	} else {
@@ -88,15 +90,20 @@ func (s *Store) migrate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	dialect, options := goose.DialectSQLite3, []goose.ProviderOption(nil)
+	// Triggers cannot be written for both, so a migration may have a file for each.
+	dialect, foreign, options := goose.DialectSQLite3, "*.postgres.sql", []goose.ProviderOption(nil)
 	if !s.isSQLite() {
 		locker, err := lock.NewPostgresSessionLocker()
 		if err != nil {
 			return err
 		}
-		dialect, options = goose.DialectPostgres, append(options, goose.WithSessionLocker(locker))
+		dialect, foreign, options = goose.DialectPostgres, "*.sqlite.sql", append(options, goose.WithSessionLocker(locker))
 	}
-	provider, err := goose.NewProvider(dialect, s.db, files, options...)
+	excluded, err := fs.Glob(files, foreign)
+	if err != nil {
+		return err
+	}
+	provider, err := goose.NewProvider(dialect, s.db, files, append(options, goose.WithExcludeNames(excluded))...)
 	if err != nil {
 		return err
 	}
@@ -173,11 +180,15 @@ func (s *Store) attempt(ctx context.Context, steps []Step) error {
 		return classify(err)
 	}
 	defer tx.Rollback() //nolint:errcheck // It fails only after Commit, or with the error being returned.
+	inTx := queries{tx, s.patience}
+	if s.isSQLite() {
+		inTx.conn = sqliteTx{tx, s}
+	}
 	for _, step := range steps {
 		if step == nil {
 			continue
 		}
-		if err := step(ctx, queries{tx, s.patience}); err != nil {
+		if err := step(ctx, inTx); err != nil {
 			return err
 		}
 	}

@@ -70,7 +70,8 @@ func TestSyncFindsTheLogOfALinkedFile(t *testing.T) {
 func TestCopyLeavesOutTheTablesOfOtherTools(t *testing.T) {
 	ctx, s := t.Context(), openStore(t, t.TempDir(), "")
 	team := addTeam(t, s, "a")
-	must(t, s.Apply(ctx, statement(`ANALYZE`), statement(`CREATE TABLE _replication (id)`), statement(`INSERT INTO _replication VALUES (1)`)))
+	must(t, s.Apply(ctx, statement(`ANALYZE`), statement(`CREATE TABLE _replication (id)`)))
+	must(t, s.Apply(ctx, statement(`INSERT INTO _replication VALUES (1)`)))
 	to := openStore(t, t.TempDir(), "")
 	must(t, s.CopyTo(ctx, to))
 	teams, err := to.Teams(ctx)
