@@ -27,14 +27,11 @@ func (s *Server) Guests() []int {
 // are gone included. It is read from the cgroup above a guest, so one must be alive.
 func (s *Server) GuestCPU() time.Duration {
 	for _, pid := range s.Guests() {
-		process, _ := procfs.NewProc(pid)
-		groups, _ := process.Cgroups()
-		for _, group := range groups {
-			if slices.Contains(group.Controllers, "cpuacct") {
-				return time.Duration(readNumber(cgroupRoot+"/cpuacct"+path.Dir(group.Path)+"/cpuacct.usage", ""))
-			} else if len(groups) == 1 {
-				return time.Duration(readNumber(cgroupRoot+path.Dir(group.Path)+"/cpu.stat", "usage_usec ")) * time.Microsecond
-			}
+		switch dir, v1 := cgroupOf(pid, "cpuacct"); {
+		case v1:
+			return time.Duration(readNumber(path.Dir(dir)+"/cpuacct.usage", ""))
+		case dir != "":
+			return time.Duration(readNumber(path.Dir(dir)+"/cpu.stat", "usage_usec ")) * time.Microsecond
 		}
 	}
 	return 0
@@ -42,16 +39,25 @@ func (s *Server) GuestCPU() time.Duration {
 
 // GuestWeight gives a guest's claim on the processors, as a multiple of the kernel's default.
 func GuestWeight(pid int) int64 {
+	dir, v1 := cgroupOf(pid, "cpu")
+	if v1 {
+		return readNumber(dir+"/cpu.shares", "") / 1024
+	}
+	return readNumber(dir+"/cpu.weight", "") / 100
+}
+
+// cgroupOf gives no directory for a process that is gone.
+func cgroupOf(pid int, controller string) (dir string, v1 bool) {
 	process, _ := procfs.NewProc(pid)
 	groups, _ := process.Cgroups()
 	for _, group := range groups {
-		if slices.Contains(group.Controllers, "cpu") {
-			return readNumber(cgroupRoot+"/cpu"+group.Path+"/cpu.shares", "") / 1024
+		if slices.Contains(group.Controllers, controller) {
+			return cgroupRoot + "/" + controller + group.Path, true
 		} else if len(groups) == 1 {
-			return readNumber(cgroupRoot+group.Path+"/cpu.weight", "") / 100
+			return cgroupRoot + group.Path, false
 		}
 	}
-	return 0
+	return "", false
 }
 
 // Usage is what a server and its guests take of the host.
