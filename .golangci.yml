@@ -41,7 +41,7 @@ linters:
             - "**/internal/gateway/**"
             - "**/internal/dashboard/**"
             - "!$test"
-          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/auth, hutch/internal/secret, hutch/internal/control, hutch/internal/template, hutch/internal/tunnel, hutch/internal/lobby, hutch/internal/share]
+          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/clock, hutch/internal/auth, hutch/internal/secret, hutch/internal/control, hutch/internal/template, hutch/internal/tunnel, hutch/internal/lobby, hutch/internal/share]
           deny: &internal
             - pkg: hutch/internal
               desc: see the layout in docs/architecture.md
@@ -50,21 +50,21 @@ linters:
           files:
             - "**/internal/template/**"
             - "!$test"
-          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/control, hutch/internal/store, hutch/internal/blob, hutch/internal/template/]
+          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/clock, hutch/internal/control, hutch/internal/store, hutch/internal/blob, hutch/internal/template/]
           deny: *internal
         backup:
           list-mode: lax
           files:
             - "**/internal/backup/**"
             - "!$test"
-          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/control, hutch/internal/store, hutch/internal/blob, hutch/internal/volume, hutch/internal/datadir, hutch/internal/auth]
+          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/clock, hutch/internal/control, hutch/internal/store, hutch/internal/blob, hutch/internal/volume, hutch/internal/datadir, hutch/internal/auth]
           deny: *internal
         control:
           list-mode: lax
           files:
             - "**/internal/control/**"
             - "!$test"
-          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/store, hutch/internal/secret, hutch/internal/auth]
+          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/clock, hutch/internal/store, hutch/internal/secret, hutch/internal/auth]
           deny: *internal
         observers:
           list-mode: lax
@@ -72,7 +72,7 @@ linters:
             - "**/internal/monitor/**"
             - "**/internal/webhook/**"
             - "!$test"
-          allow: [hutch/internal/sandbox, hutch/internal/api, hutch/internal/control, hutch/internal/store]
+          allow: [hutch/internal/sandbox, hutch/internal/clock, hutch/internal/api, hutch/internal/control, hutch/internal/store]
           deny: *internal
         credentials:
           list-mode: lax
@@ -80,21 +80,21 @@ linters:
             - "**/internal/auth/**"
             - "**/internal/secret/**"
             - "!$test"
-          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/store]
+          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/clock, hutch/internal/store]
           deny: *internal
         node:
           list-mode: lax
           files:
             - "**/internal/node/**"
             - "!$test"
-          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/engine, hutch/internal/network, hutch/internal/volume, hutch/internal/image, hutch/internal/blob]
+          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/clock, hutch/internal/engine, hutch/internal/network, hutch/internal/volume, hutch/internal/image, hutch/internal/blob]
           deny: *internal
         client:
           list-mode: lax
           files:
             - "**/internal/client/**"
             - "!$test"
-          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/tunnel, hutch/internal/client/]
+          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/clock, hutch/internal/tunnel, hutch/internal/client/]
           deny: *internal
         carriers:
           list-mode: lax
@@ -105,7 +105,7 @@ linters:
             - "**/internal/agent/**"
             - "**/internal/interpreter/**"
             - "!$test"
-          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/agent/, hutch/internal/engine/order, hutch/internal/share, hutch/internal/tunnel]
+          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/clock, hutch/internal/agent/, hutch/internal/engine/order, hutch/internal/share, hutch/internal/tunnel]
           deny: *internal
         leaves:
           list-mode: lax
@@ -120,8 +120,9 @@ linters:
             - "**/internal/datadir/**"
             - "**/internal/tunnel/**"
             - "**/internal/share/**"
+            - "**/internal/clock/**"
             - "!$test"
-          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/engine/]
+          allow: [hutch/internal/gen, hutch/internal/sandbox, hutch/internal/clock, hutch/internal/engine/]
           deny: *internal
         gvisor:
           list-mode: lax

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"hutch/internal/blob"
+	"hutch/internal/clock"
 	"hutch/internal/cluster"
 	"hutch/internal/datadir"
 	"hutch/internal/gen/nodev1"
@@ -108,7 +109,7 @@ func keepJoining(ctx context.Context, n *node.Node, bucket *blob.Bucket, probes 
 			lastProblem = err.Error()
 			slog.Warn("the node has not joined, has no template ready or cannot write to the bucket, and keeps trying", "reason", err)
 		}
-		if !sleep(ctx, wait) {
+		if clock.Sleep(ctx, wait) != nil {
 			return
 		}
 	}
@@ -141,7 +142,7 @@ func (f clusterFlags) membership(ctx context.Context, dir *datadir.Owned, bucket
 		if !waited {
 			slog.Warn("waiting until a control instance has claimed the bucket", "reason", err)
 		}
-		if !sleep(ctx, joinRetry) {
+		if clock.Sleep(ctx, joinRetry) != nil {
 			return member, err
 		}
 	}
@@ -153,14 +154,4 @@ func inventNodeName() string {
 	host, _, _ = strings.Cut(strings.ToLower(host), ".")
 	host = strings.Trim(regexp.MustCompile(`[^a-z0-9]+`).ReplaceAllString(host, "-"), "-")
 	return cmp.Or(host, roleNode) + "-" + strings.ToLower(rand.Text()[:5])
-}
-
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -16,6 +16,7 @@ import (
 	"hutch/internal/api"
 	"hutch/internal/auth"
 	"hutch/internal/blob"
+	"hutch/internal/clock"
 	"hutch/internal/cluster"
 	"hutch/internal/control"
 	"hutch/internal/dashboard"
@@ -220,7 +221,7 @@ func (s *server) becomeReady(ctx context.Context) error {
 		if err.Error() != last && ctx.Err() == nil {
 			slog.Warn("no sandbox can be created until there is room; all else works", "reason", err)
 		}
-		if last = err.Error(); !sleep(ctx, roomInterval) {
+		if last = err.Error(); clock.Sleep(ctx, roomInterval) != nil {
 			return nil
 		}
 	}

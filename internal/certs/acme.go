@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/caddyserver/certmagic"
+
+	"hutch/internal/clock"
 )
 
 const awaitInterval = 100 * time.Millisecond
@@ -95,10 +97,8 @@ func (m *managed) Await(ctx context.Context) error {
 		slog.InfoContext(ctx, "waiting for TLS certificates", "names", m.names)
 	}
 	for len(m.Current()) < len(m.names) {
-		select {
-		case <-time.After(awaitInterval):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := clock.Sleep(ctx, awaitInterval); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"hutch/internal/clock"
 	"hutch/internal/gen/sandboxesapi"
 )
 
@@ -49,7 +50,7 @@ func (c *Client) Logs(ctx context.Context, id string, query LogQuery, show func(
 		if !query.Follow || findErr != nil {
 			return nil
 		}
-		if err = sleep(ctx, logInterval); err == nil {
+		if err = clock.Sleep(ctx, logInterval); err == nil {
 			entries, err = cursor.advance(ctx, c, id)
 		}
 	}

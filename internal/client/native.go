@@ -12,6 +12,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"hutch/internal/clock"
 	"hutch/internal/gen/hutchv1"
 	"hutch/internal/gen/sandboxesapi"
 )
@@ -110,7 +111,7 @@ func (s *Sandbox) outlast(ctx context.Context, o *outage, err error) error {
 		return fmt.Errorf("sandbox %s %w", s.ID, errPaused)
 	}
 	o.paused, o.pause = paused, min(2*o.pause, time.Second)
-	return sleep(ctx, o.pause)
+	return clock.Sleep(ctx, o.pause)
 }
 
 // persist makes a call that is safe to repeat, through an outage.

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"hutch/internal/clock"
 	"hutch/internal/gen/sandboxesapi"
 )
 
@@ -115,7 +116,7 @@ func (c *Client) CreateTemporary(ctx context.Context, request sandboxesapi.Creat
 // renew lets a renewal fail, since several more come before the lease ends.
 func (s *Sandbox) renew(ctx context.Context) {
 	const interval = lease / 10
-	for sleep(ctx, interval) == nil {
+	for clock.Sleep(ctx, interval) == nil {
 		attempt, cancel := context.WithTimeout(ctx, interval)
 		_ = s.client.Call(attempt, http.MethodPost, sandboxPath(s.ID)+"/refreshes", sandboxesapi.RefreshRequest{Duration: seconds(lease)}, nil)
 		cancel()
@@ -169,12 +170,3 @@ func (c *Client) Snapshots(ctx context.Context) ([]sandboxesapi.Snapshot, error)
 func sandboxPath(id string) string { return "/sandboxes/" + url.PathEscape(id) }
 
 func seconds(d time.Duration) *int64 { return new(int64(math.Ceil(d.Seconds()))) }
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
-}

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"time"
 
+	"hutch/internal/clock"
 	"hutch/internal/gen/templatesapi"
 	"hutch/internal/sandbox"
 )
@@ -81,7 +82,7 @@ func (c *Client) Build(ctx context.Context, b Build) (string, error) {
 			return "", errors.New(status.Reason.Message)
 		case status.Status == string(sandbox.BuildReady):
 			return build.TemplateID, nil
-		case sleep(ctx, buildInterval) != nil:
+		case clock.Sleep(ctx, buildInterval) != nil:
 			return "", ctx.Err()
 		}
 	}

@@ -38,6 +38,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"hutch/internal/gen/nodev1"
 	"hutch/internal/sandbox"
@@ -83,7 +84,7 @@ type Control struct {
 	// work counts the background loops and the holders of sandbox locks.
 	work sync.WaitGroup
 	// loading keeps an older list of nodes from replacing a newer.
-	loading turns
+	loading *semaphore.Weighted
 
 	collectSoon, dropSoon signal
 
@@ -115,7 +116,7 @@ func Open(ctx context.Context, config Config) (*Control, error) {
 	config.LostAfter = cmp.Or(config.LostAfter, DefaultLostAfter)
 	c := &Control{
 		config: config, store: config.Store, policy: config.Policy, instance: sandbox.NewID(),
-		opened: make(chan struct{}), loading: make(turns, 1), collectSoon: newSignal(), dropSoon: newSignal(),
+		opened: make(chan struct{}), loading: semaphore.NewWeighted(1), collectSoon: newSignal(), dropSoon: newSignal(),
 		locks: map[string]*sandboxLock{}, active: map[string]*activeSandbox{}, activeOn: map[string]map[string]*activeSandbox{},
 	}
 	c.others.Store(&map[string]pulse{})

@@ -71,10 +71,10 @@ func (c *Control) doDuty(id string, pressed int64) {
 	if d == killAtDeadline {
 		queue = p.tending
 	}
-	if queue.take(c.alive) != nil {
+	if queue.Acquire(c.alive, 1) != nil {
 		return
 	}
-	defer queue.give()
+	defer queue.Release(1)
 	err := c.attempt(c.alive, everything, id, func(ctx context.Context, sb *sandbox.Sandbox) error {
 		return c.carryOut(ctx, c.dutyTo(sb, pressed), sb)
 	})

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"hutch/internal/clock"
 	"hutch/internal/store"
 )
 
@@ -28,7 +29,7 @@ type pulse struct {
 }
 
 func (c *Control) keepBeating() {
-	for sleep(c.alive, beatInterval) {
+	for clock.Sleep(c.alive, beatInterval) == nil {
 		c.logFailure("cannot keep in step with the other instances", c.beat(c.alive))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"hutch/internal/clock"
 	"hutch/internal/sandbox"
 	"hutch/internal/store"
 )
@@ -19,7 +20,7 @@ func (c *Control) Kill(ctx context.Context, team, id string) error {
 	queued, done := context.WithCancel(ctx)
 	var impatient sync.WaitGroup
 	impatient.Go(func() {
-		for !recorded && sleep(queued, killPatience) {
+		for !recorded && clock.Sleep(queued, killPatience) == nil {
 			recorded = c.killResume(ctx, ownedBy(team), id)
 		}
 	})

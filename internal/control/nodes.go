@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"hutch/internal/clock"
 	"hutch/internal/sandbox"
 )
 
@@ -128,7 +129,7 @@ func (c *Control) AwaitLeavers(ctx context.Context) {
 		}
 		// Without the store nothing can be saved.
 		runs, err := c.store.RunsByNode(ctx)
-		if err != nil || !slices.ContainsFunc(leavers, func(p *peer) bool { return runs[p.id] > 0 }) || !sleep(ctx, time.Second) {
+		if err != nil || !slices.ContainsFunc(leavers, func(p *peer) bool { return runs[p.id] > 0 }) || clock.Sleep(ctx, time.Second) != nil {
 			return
 		}
 	}
@@ -152,10 +153,10 @@ func (c *Control) DeclareLost(ctx context.Context, id string) error {
 
 // loadNodes brings the peers into line with the records.
 func (c *Control) loadNodes(ctx context.Context) error {
-	if err := c.loading.take(ctx); err != nil {
+	if err := c.loading.Acquire(ctx, 1); err != nil {
 		return sandbox.Errorf(sandbox.ErrUnavailable, "the nodes could not be read: %w", err)
 	}
-	defer c.loading.give()
+	defer c.loading.Release(1)
 	nodes, err := c.store.Nodes(ctx)
 	if err != nil {
 		return err

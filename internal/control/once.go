@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"hutch/internal/clock"
 	"hutch/internal/sandbox"
 	"hutch/internal/store"
 )
@@ -96,7 +97,7 @@ func (c *Control) claimRequest(ctx context.Context, attempt *store.Request) (*st
 // keepApplying outlasts an absence of the store. Until the step is made, other
 // instances take its request to be under way.
 func (c *Control) keepApplying(step store.Step) {
-	for sleep(c.alive, beatInterval) {
+	for clock.Sleep(c.alive, beatInterval) == nil {
 		if c.store.Apply(c.alive, step) == nil {
 			return
 		}

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"hutch/internal/gen/nodev1"
 	"hutch/internal/sandbox"
 )
@@ -34,7 +36,7 @@ type peer struct {
 	// asked is closed once the node has had its first chance to answer.
 	asked chan struct{}
 	// saving bounds the pauses and wakes that no caller asked for, and tending all else.
-	saving, tending turns
+	saving, tending *semaphore.Weighted
 
 	mu   sync.Mutex
 	view nodeView
@@ -75,7 +77,7 @@ func (c *Control) newPeer(node sandbox.Node) *peer {
 	p := &peer{
 		id: node.ID, address: node.Address,
 		askSoon: newSignal(), reconcileSoon: newSignal(), asked: make(chan struct{}),
-		saving: make(turns, parallelism()), tending: make(turns, maxTending),
+		saving: semaphore.NewWeighted(int64(parallelism())), tending: semaphore.NewWeighted(maxTending),
 		view: nodeView{Node: node, silentSince: time.Now()},
 	}
 	p.alive, p.stop = context.WithCancel(c.alive)

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"hutch/internal/clock"
 	"hutch/internal/gen/nodev1"
 	"hutch/internal/sandbox"
 	"hutch/internal/store"
@@ -40,7 +41,7 @@ func (p *peer) watch() {
 			p.reconcileSoon.raise()
 		} else {
 			p.askSoon.raise()
-			sleep(p.alive, statusInterval)
+			_ = clock.Sleep(p.alive, statusInterval)
 		}
 	}
 }
@@ -164,10 +165,10 @@ func (c *Control) isInOrder(f finding, sb *sandbox.Sandbox) bool {
 
 // tend acts on a finding, which may by now be out of date.
 func (c *Control) tend(ctx context.Context, p *peer, id string, f finding) {
-	if p.tending.take(ctx) != nil {
+	if p.tending.Acquire(ctx, 1) != nil {
 		return
 	}
-	defer p.tending.give()
+	defer p.tending.Release(1)
 	var current *sandbox.Sandbox
 	err := c.attempt(ctx, everything, id, func(ctx context.Context, sb *sandbox.Sandbox) error {
 		if current = sb; sb.NodeID != p.id || sb.Phase.AtRest() {

@@ -3,10 +3,9 @@ package control
 import (
 	"context"
 	"time"
-)
 
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool { return signal(nil).await(ctx, d) }
+	"hutch/internal/clock"
+)
 
 // A signal wakes a background loop. Signals that it has not yet seen merge.
 type signal chan struct{}
@@ -30,27 +29,13 @@ func (s signal) await(ctx context.Context, d time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-// turns lets as many in at once as its capacity.
-type turns chan struct{}
-
-func (t turns) take(ctx context.Context) error {
-	select {
-	case t <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (t turns) give() { <-t }
-
 // backoff paces the looks at something that is expected to change soon.
 type backoff time.Duration
 
 func (b *backoff) sleep(ctx context.Context) bool {
 	const shortest, longest = backoff(5 * time.Millisecond), backoff(250 * time.Millisecond)
 	*b = min(max(*b*3/2, shortest), longest)
-	return sleep(ctx, time.Duration(*b))
+	return clock.Sleep(ctx, time.Duration(*b)) == nil
 }
 
 // sleepUntil waits for a channel to be closed, and reports false if ctx ends first.

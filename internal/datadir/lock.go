@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"hutch/internal/clock"
 )
 
 // The server locks one byte of the lock file for each thing that it vouches
@@ -67,10 +69,8 @@ func (d Dir) AwaitServer(ctx context.Context) (Address, error) {
 		if !owned && time.Since(began) > startGrace {
 			return Address{}, fmt.Errorf("no server is running on %s: start one with `hutch serve`, or name its directory with --data-dir", d)
 		}
-		select {
-		case <-ctx.Done():
-			return Address{}, ctx.Err()
-		case <-time.After(pollInterval):
+		if err := clock.Sleep(ctx, pollInterval); err != nil {
+			return Address{}, err
 		}
 	}
 }

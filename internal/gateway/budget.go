@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"hutch/internal/auth"
+	"hutch/internal/clock"
 	"hutch/internal/lobby"
 	"hutch/internal/share"
 	"hutch/internal/tunnel"
@@ -110,7 +111,7 @@ func (a *account) hold(ctx context.Context, u use, weight int64) error {
 		if time.Since(since) > a.patience {
 			return exhausted(errNoRoom)
 		}
-		if err := sleep(ctx, pause); err != nil {
+		if err := clock.Sleep(ctx, pause); err != nil {
 			return err
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"hutch/internal/clock"
 )
 
 const (
@@ -56,7 +58,7 @@ func (l *link) dialPort(ctx context.Context, _, address string) (net.Conn, error
 	}
 	for dials, pause := 1, firstRedial; ; dials, pause = dials+1, 2*pause {
 		conn, err := l.dial(ctx, port)
-		if dials == portDials || !errors.Is(err, syscall.ECONNREFUSED) || sleep(ctx, pause) != nil {
+		if dials == portDials || !errors.Is(err, syscall.ECONNREFUSED) || clock.Sleep(ctx, pause) != nil {
 			return conn, err
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"hutch/internal/clock"
 )
 
 const (
@@ -57,7 +59,7 @@ func (g *Gateway) serveMetrics(w http.ResponseWriter, r *http.Request) error {
 			})
 			return nil
 		}
-		if err := sleep(r.Context(), samplePoll); err != nil {
+		if err := clock.Sleep(r.Context(), samplePoll); err != nil {
 			return err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"hutch/internal/blob"
+	"hutch/internal/clock"
 	"hutch/internal/engine"
 	"hutch/internal/gen/nodev1"
 )
@@ -97,9 +98,7 @@ func (n *Node) Drain(ctx context.Context) error {
 	n.leaving.Store(true)
 	n.dropPools(func(*pool) bool { return true })
 	for wait := noticeTime; ; wait = 100 * time.Millisecond {
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+		if clock.Sleep(ctx, wait) != nil {
 			return errors.Join(fmt.Errorf("%d sandboxes were not moved in time", len(n.allRuns())), context.Cause(ctx))
 		}
 		if len(n.allRuns()) == 0 && n.makingImages.Load() == 0 {

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"hutch/internal/clock"
 )
 
 const (
@@ -21,9 +23,7 @@ func (c *connections) awaitQuiet(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, quietPatience)
 	defer cancel()
 	for quiet := c.quietFor(); quiet < quietTime; quiet = c.quietFor() {
-		select {
-		case <-time.After(quietTime - quiet):
-		case <-ctx.Done():
+		if clock.Sleep(ctx, quietTime-quiet) != nil {
 			return
 		}
 	}

@@ -6,11 +6,13 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 func TestATurnEndsWhenDoneOrOverdue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		one := make(turns, 1)
+		one := turns{semaphore.NewWeighted(1)}
 		waitFor := func(want time.Duration) (done func()) {
 			t.Helper()
 			start := time.Now()

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	"hutch/internal/clock"
 	"hutch/internal/sandbox"
 )
 
@@ -65,7 +66,7 @@ func (s *Service) expire() {
 		if err != nil && s.ctx.Err() == nil {
 			slog.Warn("cannot trim the build cache", "error", err)
 		}
-		if pause(s.ctx, time.Hour) != nil {
+		if clock.Sleep(s.ctx, time.Hour) != nil {
 			return
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"hutch/internal/clock"
 	"hutch/internal/gen/nodev1"
 	"hutch/internal/sandbox"
 )
@@ -145,7 +146,7 @@ func (b *builder) makeImage(ctx context.Context, images nodev1.ImageServiceClien
 
 // follow logs what the node says of a job, until ctx ends.
 func (b *builder) follow(ctx context.Context, images nodev1.ImageServiceClient, job string) {
-	for last := ""; pause(ctx, progressInterval) == nil; {
+	for last := ""; clock.Sleep(ctx, progressInterval) == nil; {
 		progress, _ := images.ImageProgress(ctx, &nodev1.ImageProgressRequest{Job: job})
 		if message := progress.GetMessage(); message != "" && message != last {
 			b.logf("%s", message)

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"hutch/internal/clock"
 )
 
 const (
@@ -56,7 +58,8 @@ func (b *builder) startUp(ctx context.Context, start, ready string) error {
 		} else if waiting.Err() == nil {
 			return err
 		}
-		if err := pause(waiting, wait); errors.Is(err, errLate) {
+		_ = clock.Sleep(waiting, wait)
+		if err := context.Cause(waiting); errors.Is(err, errLate) {
 			return errors.Join(err, last)
 		} else if err != nil {
 			return err

@@ -13,7 +13,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/singleflight"
 
@@ -132,15 +131,6 @@ func (s *Service) admit(team string) (turns chan struct{}, release func(), err e
 		s.mu.Unlock()
 		s.work.Done()
 	}, nil
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }
 
 // digest names plain data by its content.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"hutch/internal/clock"
 	"hutch/internal/sandbox"
 )
 
@@ -18,7 +19,7 @@ const (
 
 // watchOthers sees to the builds of control instances that die.
 func (s *Service) watchOthers() {
-	for pause(s.ctx, orphanInterval) == nil {
+	for clock.Sleep(s.ctx, orphanInterval) == nil {
 		if err := s.failUnfinished(s.ctx); err != nil && s.ctx.Err() == nil {
 			slog.Warn("cannot look for builds that were left unfinished", "error", err)
 		}
