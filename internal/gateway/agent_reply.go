@@ -91,7 +91,7 @@ func streamedReply(body *replyBody, isProcess bool) *envelopes {
 			case size > maxAgentMessage:
 				return exhausted(errHugeMessage)
 			case isProcess && !body.isJSON && size > smallReply:
-				return body.hold(size*outputByteWeight)
+				return body.hold(size * outputByteWeight)
 			default:
 				return body.hold(replyWeight(size))
 			}
