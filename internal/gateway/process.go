@@ -7,6 +7,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"hutch/internal/clock"
 	"hutch/internal/gen/envdprocess"
 	"hutch/internal/gen/hutchv1"
 )
@@ -66,7 +67,7 @@ func (nativeProcesses) WriteInput(ctx context.Context, req *hutchv1.WriteInputRe
 			return res, nil
 		}
 		req.Data, req.Offset = req.GetData()[written:], res.GetOffset()
-		if err := sleep(ctx, firstRetry); err != nil {
+		if err := clock.Sleep(ctx, firstRetry); err != nil {
 			return nil, err
 		}
 	}

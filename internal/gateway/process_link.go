@@ -10,6 +10,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"hutch/internal/clock"
 	"hutch/internal/gen/hutchv1"
 	"hutch/internal/sandbox"
 )
@@ -83,7 +84,7 @@ func (o *outage) wait(ctx context.Context, err error) error {
 	// The idle connections are likely to have gone the same way.
 	o.link.transport.CloseIdleConnections()
 	o.pause = min(max(2*o.pause, firstRetry), slowestRetry)
-	return sleep(ctx, o.pause)
+	return clock.Sleep(ctx, o.pause)
 }
 
 // blamesLink tells a call that broke off from one that the agent refused.
@@ -108,7 +109,7 @@ func beingSaved(s *sandbox.Sandbox) bool {
 func (l *link) letRun(ctx context.Context, duration time.Duration) error {
 	for {
 		before := l.route.Sandbox()
-		if err := sleep(ctx, duration); err != nil {
+		if err := clock.Sleep(ctx, duration); err != nil {
 			return err
 		}
 		if after := l.route.Sandbox(); after.Version == before.Version && !beingSaved(after) {
@@ -133,13 +134,4 @@ func (l *link) limit(ctx context.Context, duration time.Duration) (context.Conte
 	ctx, cancel := context.WithCancelCause(ctx)
 	l.afterRunning(ctx, duration, func() { cancel(errSilent) })
 	return ctx, func() { cancel(nil) }
-}
-
-func sleep(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-time.After(duration):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
