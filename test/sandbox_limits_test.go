@@ -3,6 +3,8 @@ package test
 import (
 	"fmt"
 	"net/http"
+	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -123,6 +125,31 @@ func TestBusySandboxGivesWayUntilItRests(t *testing.T) {
 	box.Run(t, "kill "+spinner)
 	awaitWeight(100)
 	wantText(t, box.Run(t, "echo ${GOMAXPROCS-unset}"), "unset")
+}
+
+func TestGuestKeepsToOneProcessorOnlyWhileThatServes(t *testing.T) {
+	t.Parallel()
+	s := harness.Start(t, harness.Options{Args: []string{"--pool-size=0"}})
+	box := s.Create(t, nil)
+	during := func(work string, want int) {
+		t.Helper()
+		group := box.Run(t, fmt.Sprintf("set -m; timeout 300 bash -c '%s' &>/dev/null & echo $!", work))
+		harness.Eventually(t, func() error {
+			if counts := s.GuestProcessors(); !slices.Equal(counts, []int{want}) {
+				return fmt.Errorf("during %q, its threads may use %v processors, not %d", work, counts, want)
+			}
+			return nil
+		})
+		box.Run(t, "kill -- -"+group)
+	}
+	// Without the sleep, a quick host would make a storm of it.
+	const chatty, computing = "while sleep 0.01; do :; done", "while :; do :; done"
+	during(chatty, 1)
+	during(computing+" & "+computing+" & "+chatty, runtime.NumCPU())
+	during(chatty, 1)
+	during(computing, runtime.NumCPU())
+	during(chatty, 1)
+	during("sleep 300", runtime.NumCPU())
 }
 
 func TestShortHostRefusesAndPausesButKillsNothing(t *testing.T) {

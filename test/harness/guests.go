@@ -5,10 +5,12 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 )
 
 // Guests lists the processes that are the kernels of the server's guests, pooled ones too.
@@ -44,6 +46,22 @@ func GuestWeight(pid int) int64 {
 		return readNumber(dir+"/cpu.shares", "") / 1024
 	}
 	return readNumber(dir+"/cpu.weight", "") / 100
+}
+
+// GuestProcessors gives how many processors the threads of guests may use, each count once.
+func (s *Server) GuestProcessors() (counts []int) {
+	for _, pid := range s.Guests() {
+		dir, v1 := cgroupOf(pid, "pids")
+		threads, _ := os.ReadFile(dir + map[bool]string{true: "/tasks", false: "/cgroup.threads"}[v1])
+		for thread := range strings.FieldsSeq(string(threads)) {
+			var allowed unix.CPUSet
+			if id, _ := strconv.Atoi(thread); unix.SchedGetaffinity(id, &allowed) == nil {
+				counts = append(counts, allowed.Count())
+			}
+		}
+	}
+	slices.Sort(counts)
+	return slices.Compact(counts)
 }
 
 // cgroupOf gives no directory for a process that is gone.

@@ -21,8 +21,8 @@ type filter []bpf.Instruction
 func (f filter) install() error { return seccomp.SetFilter(f) }
 
 // systemCallFilter gives the seccomp filter that runsc would install, with locks
-// for volumes. Compiling it takes longer than all the rest of a start, so it is
-// kept beside the program.
+// for volumes and a choice of processors. Compiling it takes longer than all the
+// rest of a start, so it is kept beside the program.
 func systemCallFilter(ownFiles int) (filter, error) {
 	options := filters.Options{
 		Platform:       (*systrap.Systrap)(nil).SeccompInfo(),
@@ -39,6 +39,8 @@ func systemCallFilter(ownFiles int) (filter, error) {
 	}
 	allowed, denied := filters.Rules(options)
 	allowed.Merge(volumefs.HostLocks())
+	// The pid namespace keeps this to the guest's own threads.
+	allowed.Add(unix.SYS_SCHED_SETAFFINITY, seccomp.MatchAll{})
 	compiled, _, err := (&seccomp.Program{
 		RuleSets: []seccomp.RuleSet{{Rules: denied}, {Rules: allowed, Action: seccomp.Allow}},
 		Options:  filters.SeccompOptions(options),

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"time"
 
 	"gvisor.dev/gvisor/pkg/gomaxprocs"
@@ -16,14 +15,14 @@ import (
 	"hutch/internal/engine/sentry"
 )
 
-// youth is how long a guest does without what needs a spare processor: collecting
-// garbage, and spinning for system calls. At first its own loading needs that one.
+// youth is how long a guest collects no garbage. At first its own loading needs the spare processor.
 const youth = 150 * time.Millisecond
 
 // guest is the gVisor kernel of this process.
 type guest struct {
 	loader *boot.Loader
 	calls  controlCalls
+	watch  *sentry.Watch
 	frozen bool
 
 	memory, disk packed
@@ -48,7 +47,10 @@ func (g *guest) start(r *request) error {
 	if err != nil {
 		return err
 	}
-	watch := sentry.Prepare(r.Limits, setBusy)
+	if g.watch, err = sentry.Prepare(r.Limits, setBusy, (&spinner{}).set); err != nil {
+		return err
+	}
+	defer g.watch.Spread()()
 	filter, err := systemCallFilter(args.ProcSelfFD)
 	if err != nil {
 		return fmt.Errorf("making the system call filter: %w", err)
@@ -81,7 +83,7 @@ func (g *guest) start(r *request) error {
 	// to notice that they hold its processors.
 	gomaxprocs.Add(1)
 	defer gomaxprocs.Add(-1)
-	go g.run(watch)
+	go g.run()
 
 	network := networkArgs(r.Link, granted.take(order.LinkFile), r.Memory)
 	if err := errors.Join(g.calls.SetNetworkArgs(network, nil), network.Files[0].Close()); err != nil {
@@ -110,17 +112,11 @@ func weigher(file *os.File, weights order.Weights) (setBusy func(bool)) {
 }
 
 // run ends the process when the guest's init has exited.
-func (g *guest) run(watch *sentry.Watch) {
+func (g *guest) run() {
 	g.loader.WaitForStartSignal()
 	if g.loader.Run() == nil {
-		go watch.Run(kernelOf(g.loader), wakesOf(kernelOf(g.loader)))
-		time.AfterFunc(youth, func() {
-			if runtime.NumCPU() > 1 {
-				go allowSpinning()
-			}
-			startCollecting()
-			trimWhenIdle(kernelOf(g.loader))
-		})
+		go g.watch.Run(kernelOf(g.loader), wakesOf(kernelOf(g.loader)))
+		time.AfterFunc(youth, func() { tendHeap(kernelOf(g.loader)) })
 		g.loader.WaitExit()
 	}
 	os.Exit(0)

@@ -4,37 +4,82 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync"
 	"time"
 
 	"gvisor.dev/gvisor/pkg/sentry/kernel"
 )
 
+const ballastSize = 16 << 20
+
 // ballast spares a small heap a collection for every few megabytes. It is never
 // touched, so it takes no memory.
 var ballast []byte
 
-// startCollecting follows a start, which makes little garbage and is quicker without.
-func startCollecting() {
-	ballast = make([]byte, 16<<20)
-	debug.SetGCPercent(100)
+func metricOf(name string) int64 {
+	sample := []metrics.Sample{{Name: name}}
+	metrics.Read(sample)
+	return int64(sample[0].Value.Uint64())
 }
 
-// trimWhenIdle gives garbage back to the host whenever a guest that made some comes to rest.
-func trimWhenIdle(k *kernel.Kernel) {
+// collector says when Go collects the kernel's garbage.
+type collector struct {
+	// limit is the one that holds in the usual way of collecting.
+	limit int64
+
+	mu sync.Mutex
+	// postponement is nil unless one is in force.
+	postponement *int
+}
+
+// tendHeap follows a start, which makes little garbage and is quicker without
+// collections. It gives garbage back to the host whenever a guest that made some
+// comes to rest, and does not return.
+func tendHeap(k *kernel.Kernel) {
 	const rest, littleGarbage = time.Second, 512 << 10
-	heap := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
-	var atTrim uint64
+	ballast = make([]byte, ballastSize)
+	c := &collector{limit: debug.SetMemoryLimit(-1)}
+	c.postpone(true)
+	var atTrim int64
 	for {
 		k.WaitForIdle(rest)
-		metrics.Read(heap)
 		// A collection costs as much as the live heap is large.
-		allocated, live := heap[0].Value.Uint64(), heap[1].Value.Uint64()
-		if allocated-atTrim > littleGarbage+(live-min(live, uint64(len(ballast))))/8 {
+		allocated := metricOf("/gc/heap/allocs:bytes")
+		trim := allocated-atTrim > littleGarbage+max(0, metricOf("/gc/heap/live:bytes")-ballastSize)/8
+		if trim {
 			// A pooled buffer goes only with the second collection.
 			runtime.GC()
 			debug.FreeOSMemory()
 			atTrim = allocated
 		}
+		c.postpone(trim)
 		k.WaitForTaskActivity(nil)
+	}
+}
+
+// postpone lets only the growth of the heap bring the next collection. Go would also
+// make one every two minutes, which is half of all that an idle guest costs.
+// A postponement that is in force stays as it is, unless afresh is set.
+func (c *collector) postpone(afresh bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.postponement != nil && !afresh {
+		return
+	}
+	held := metricOf("/memory/classes/total:bytes") - metricOf("/memory/classes/heap/released:bytes")
+	debug.SetMemoryLimit(min(c.limit, held+max(metricOf("/gc/heap/live:bytes"), ballastSize)))
+	debug.SetGCPercent(-1)
+	c.postponement = new(int)
+	// The next collection frees this. One under 16 bytes might share its room with others.
+	runtime.AddCleanup(new([32]byte), c.resume, c.postponement)
+}
+
+func (c *collector) resume(postponement *int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.postponement == postponement {
+		c.postponement = nil
+		debug.SetGCPercent(100)
+		debug.SetMemoryLimit(c.limit)
 	}
 }

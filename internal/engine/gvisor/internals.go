@@ -120,6 +120,9 @@ func forgetLayer(loader *boot.Loader) {
 	restore.SetZero()
 }
 
+// forgetSpecs spares a save the encoding of what only runsc's own restore reads.
+func forgetSpecs(loader *boot.Loader) { field(reflect.ValueOf(loader), "containerSpecs").Clear() }
+
 // typesFingerprint tells gVisor that a state comes from the same program. Hutch
 // knows that from the build's hash, and working it out would take 10 ms a restore.
 //
@@ -134,8 +137,31 @@ var neverSpin bool
 //go:linkname controlSpinning gvisor.dev/gvisor/pkg/sentry/platform/systrap.controlFastPath
 func controlSpinning()
 
-// allowSpinning undoes --systrap-disable-fast-path, and does not return.
-func allowSpinning() {
-	neverSpin = false
-	controlSpinning()
-}
+//go:linkname spinState gvisor.dev/gvisor/pkg/sentry/platform/systrap.fastpath
+var spinState byte
+
+//go:linkname switchTimes gvisor.dev/gvisor/pkg/sentry/platform/systrap.latencies
+var switchTimes [2][80]uint64
+
+//go:linkname mostSpinners gvisor.dev/gvisor/pkg/sentry/platform/systrap.fastPathContextLimit
+var mostSpinners uint32
+
+//go:linkname spinInKernel gvisor.dev/gvisor/pkg/sentry/platform/systrap.(*fastPathState).enableSentryFP
+func spinInKernel(state *byte)
+
+//go:linkname spinInStubs gvisor.dev/gvisor/pkg/sentry/platform/systrap.(*fastPathState).enableStubFP
+func spinInStubs(state *byte)
+
+// These two act on every second call, and say so.
+
+//go:linkname sleepInKernel gvisor.dev/gvisor/pkg/sentry/platform/systrap.(*fastPathState).disableSentryFP
+func sleepInKernel(state *byte) bool
+
+//go:linkname sleepInStubs gvisor.dev/gvisor/pkg/sentry/platform/systrap.(*fastPathState).disableStubFP
+func sleepInStubs(state *byte) bool
+
+//go:linkname forgiveKernel gvisor.dev/gvisor/pkg/sentry/platform/systrap.(*fastPathState).sentryFPSuccess
+func forgiveKernel(state *byte)
+
+//go:linkname forgiveStubs gvisor.dev/gvisor/pkg/sentry/platform/systrap.(*fastPathState).stubFPSuccess
+func forgiveStubs(state *byte)

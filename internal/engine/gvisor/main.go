@@ -19,7 +19,7 @@ import (
 
 // Main runs a guest, and does not return.
 func Main() {
-	debug.SetGCPercent(-1) // Until startCollecting.
+	debug.SetGCPercent(-1) // Until tendHeap.
 	log.SetTarget(&log.Writer{Next: io.Discard})
 	log.SetLevel(log.Warning)
 	// Each of these would otherwise look for a file later, which the filter forbids.

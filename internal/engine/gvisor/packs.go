@@ -3,7 +3,6 @@ package gvisor
 import (
 	"fmt"
 	"io"
-	"os"
 
 	"hutch/internal/engine/order"
 	"hutch/internal/engine/pack"
@@ -18,8 +17,8 @@ type packed struct {
 
 func packName(id pack.ID) string { return fmt.Sprintf("%s%x", order.PackPrefix, id) }
 
-// open gives the pages of the state that the guest starts from.
-func (p *packed) open(r *request, saved savedParts) (*pagesReader, error) {
+// open gives the pages of the state that the guest starts from, and calls loaded when they are all in.
+func (p *packed) open(r *request, saved savedParts, loaded func()) (*pagesReader, error) {
 	stored, err := io.ReadAll(saved.open(p.mapPart))
 	if err != nil {
 		return nil, err
@@ -27,7 +26,7 @@ func (p *packed) open(r *request, saved savedParts) (*pagesReader, error) {
 	if p.last, err = pack.ParseMap(stored); err != nil {
 		return nil, err
 	}
-	reader, packs := &pagesReader{}, map[pack.ID]io.ReaderAt{}
+	reader, packs := &pagesReader{closed: loaded}, map[pack.ID]io.ReaderAt{}
 	for id := range p.last.Use() {
 		one, err := r.files(packName(id))
 		if err != nil {
@@ -47,14 +46,14 @@ func (p *packed) save(r *request, bundle *pack.BundleWriter, write func(*pagesWr
 	for id := range p.last.Use() {
 		sizes[id] = r.Packs[packName(id)]
 	}
-	var fresh *os.File
-	defer func() { _ = fresh.Close() }()
+	fresh := &packFile{}
+	defer func() { _ = fresh.file.Close() }()
 	packs := pack.NewWriter(p.last, sizes, func(id pack.ID) (io.Writer, error) {
 		one, err := r.files(packName(id))
-		fresh = one.take(packName(id))
+		fresh.file = one.take(packName(id))
 		return fresh, err
 	})
-	if err := write(&pagesWriter{packs: packs}); err != nil {
+	if err := write(&pagesWriter{packs: packs, fresh: fresh}); err != nil {
 		return err
 	}
 	saved, err := packs.Finish()

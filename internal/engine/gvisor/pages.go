@@ -49,6 +49,7 @@ func onePiece(data []byte) []unix.Iovec {
 type pagesWriter struct {
 	serialIO
 	packs *pack.Writer
+	fresh *packFile
 }
 
 func (*pagesWriter) MaxWriteBytes() uint64 { return 16 << 20 }
@@ -80,23 +81,25 @@ func (w *pagesWriter) AddWritev(_ int, _ uint64, _ stateio.SourceFile, ranges []
 	}
 }
 
-// Finalize takes the last block, while the guest still cannot change it.
+// Finalize writes the last blocks, while the guest still cannot change them.
 func (w *pagesWriter) Finalize() error {
 	_, err := w.packs.Finish()
-	return err
+	return errors.Join(err, w.fresh.flush())
 }
 
 // pagesReader gives them back, on one thread, so that the guest has a processor meanwhile.
 type pagesReader struct {
 	serialIO
-	pages io.ReaderAt
-	packs []*os.File
+	pages  io.ReaderAt
+	packs  []*os.File
+	closed func()
 }
 
 // MaxReadBytes is small, since a page that the guest waits for queues behind one read.
 func (*pagesReader) MaxReadBytes() uint64 { return 256 << 10 }
 
 func (r *pagesReader) Close() (err error) {
+	r.closed()
 	for _, file := range r.packs {
 		err = errors.Join(err, file.Close())
 	}

@@ -4,7 +4,7 @@ import "sync"
 
 // restoreMemory returns once the guest runs. Its pages follow in the background.
 func (g *guest) restoreMemory(r *request, saved savedParts) error {
-	pages, err := g.memory.open(r, saved)
+	pages, err := g.memory.open(r, saved, g.watch.Spread())
 	if err != nil {
 		return err
 	}
@@ -17,7 +17,7 @@ func (g *guest) restoreLayer(r *request, saved savedParts) (finish func() error,
 	if saved[manifestPart] == nil {
 		return func() error { return nil }, nil
 	}
-	pages, err := g.disk.open(r, saved)
+	pages, err := g.disk.open(r, saved, g.watch.Spread())
 	if err != nil {
 		return nil, err
 	}

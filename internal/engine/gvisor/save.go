@@ -17,6 +17,7 @@ import (
 )
 
 func (g *guest) save(r *request) error {
+	defer g.watch.Spread()()
 	if r.Freeze && !g.frozen {
 		g.frozen = true
 		if err := g.calls.Pause(nil, nil); err != nil {
@@ -43,6 +44,7 @@ func (g *guest) saveParts(r *request, bundle *pack.BundleWriter) error {
 }
 
 func (g *guest) saveMemory(r *request, bundle *pack.BundleWriter, layer *kernel.FSSaveOpts) error {
+	forgetSpecs(g.loader)
 	return g.memory.save(r, bundle, func(pages *pagesWriter) error {
 		options := &state.SaveOpts{
 			Destination:   newPart(bundle, kernelPart),

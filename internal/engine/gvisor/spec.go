@@ -34,11 +34,9 @@ func settings() (*config.Config, error) {
 		"--root=/",
 		"--overlay2=none",
 		"--platform=systrap",
-		// Patching a process's code costs more than it saves, in all but the longest runs.
-		"--systrap-disable-syscall-patching",
 		// Otherwise a transfer over the guest's loopback spends most of its time waiting for an ACK.
 		"--tcp-delayed-ack=disabled",
-		// Until allowSpinning.
+		// Until a spinner allows it.
 		"--systrap-disable-fast-path",
 		"--allow-suid",
 		"--signal-unkillable-policy=linux",

@@ -1,6 +1,6 @@
 // Package sentry adds to gVisor's kernel what it lacks for Hutch: a limit on
 // memory that costs a process rather than the sandbox, a limit on tasks, and
-// a way to tell a busy guest from a quiet one.
+// a say in how the host schedules the guest.
 //
 // It runs inside the sentry, under its seccomp filter, and so holds while the
 // server is down. It works by wrapping entries of the exported system call
@@ -21,15 +21,26 @@ import (
 
 // Prepare installs the wrappers. It must run before the kernel starts. setBusy
 // is told when the guest begins and ceases to want a processor all the time.
-func Prepare(limits order.Limits, setBusy func(bool)) *Watch {
+func Prepare(limits order.Limits, setBusy func(bool), spin func(Spinning)) (*Watch, error) {
+	threads, err := newAffinity()
+	if err != nil {
+		return nil, err
+	}
+	together := &huddle{threads: threads, spin: spin}
 	calls, _ := kernel.LookupSyscallTable(abi.Linux, arch.Host)
 	limitTasks(calls, limits.Tasks)
 	memory := limitMemory(calls, limits.MemoryBytes)
 	reportCutConnections(calls)
 	offerVolumes(calls)
 	offerBatches(calls)
+	lengthenNaps(calls)
+	guard(calls, func(t *kernel.Task, _ arch.SyscallArguments) error {
+		// Cheaper than isAgent, and a mistake costs only speed.
+		together.noteCall(t.ThreadGroup().ID() == agentID)
+		return nil
+	})
 	calls.Init()
-	return &Watch{memory: memory, setBusy: setBusy}
+	return &Watch{memory: memory, huddle: together, setBusy: setBusy}, nil
 }
 
 // report adds a line to the sandbox's log.
@@ -37,10 +48,10 @@ func report(format string, args ...any) {
 	fmt.Printf(order.KernelPrefix+format+"\n", args...)
 }
 
-// wrap replaces the named calls, where this architecture has them.
+// wrap replaces the named calls, where this architecture has them, or all if none is named.
 func wrap(calls *kernel.SyscallTable, around func(next kernel.SyscallFn) kernel.SyscallFn, names ...string) {
 	for number, call := range calls.Table {
-		if slices.Contains(names, call.Name) {
+		if len(names) == 0 || slices.Contains(names, call.Name) {
 			call.Fn = around(call.Fn)
 			calls.Table[number] = call
 		}
@@ -59,7 +70,9 @@ func guard(calls *kernel.SyscallTable, check func(*kernel.Task, arch.SyscallArgu
 	}, names...)
 }
 
+const agentID = 1
+
 // isAgent reports whether the process is the guest's init.
 func isAgent(k *kernel.Kernel, process *kernel.ThreadGroup) bool {
-	return k.RootPIDNamespace().IDOfThreadGroup(process) == 1
+	return k.RootPIDNamespace().IDOfThreadGroup(process) == agentID
 }

@@ -1,6 +1,7 @@
 package sentry
 
 import (
+	"slices"
 	"time"
 
 	"gvisor.dev/gvisor/pkg/sentry/kernel"
@@ -16,6 +17,7 @@ const (
 type Watch struct {
 	memory  *memoryLimit
 	load    load
+	huddle  *huddle
 	setBusy func(bool)
 }
 
@@ -27,20 +29,22 @@ func (w *Watch) Run(k *kernel.Kernel, nextWake func() <-chan struct{}) {
 		for idle := 0; idle < idleLooks || w.load.busy; idle++ {
 			wake := nextWake()
 			time.Sleep(watchInterval)
-			running := k.RunningTasks() > 0
+			running, woke := int(k.RunningTasks()), false
 			select {
 			case <-wake:
-				// One that answers request after request is seldom caught at rest.
-				w.note(false)
+				woke = true
 			default:
-				w.note(running)
 			}
-			if over := w.memory.look(k); running {
+			// One that answers request after request is seldom caught at rest.
+			w.note(running > 0 && !woke)
+			w.huddle.look(running - runningInAgent(k))
+			if over := w.memory.look(k); running > 0 || woke {
 				idle = 0
 			} else if !over {
 				idle = idleLooks
 			}
 		}
+		w.huddle.rest()
 	}
 }
 
@@ -49,3 +53,21 @@ func (w *Watch) note(running bool) {
 		w.setBusy(!was)
 	}
 }
+
+// Spread gives the guest all the processors, for a long job of its kernel.
+func (w *Watch) Spread() (done func()) { return w.huddle.hold() }
+
+// runningInAgent counts tasks that only pass on what the others ask for and print.
+func runningInAgent(k *kernel.Kernel) (running int) {
+	ids := k.RootPIDNamespace()
+	if agent := ids.ThreadGroupWithID(agentID); agent != nil {
+		for _, id := range agent.MemberIDs(ids) {
+			if t := ids.TaskWithID(id); t != nil && slices.Contains(runningStates, t.TaskGoroutineState()) {
+				running++
+			}
+		}
+	}
+	return running
+}
+
+var runningStates = []kernel.TaskGoroutineState{kernel.TaskGoroutineRunningSys, kernel.TaskGoroutineRunningApp}
