@@ -45,6 +45,9 @@ func openCgroupTree(dir string) (cgroupTree, error) {
 				filepath.Join(tree.memoryRoot, "cgroup.controllers"), err)
 		}
 	}
+	// With more weight, busy guests would keep the server and its clients waiting for their turn.
+	weightFile, weights := tree.guests.weights()
+	_ = writeValue(weightFile, weights.Busy/4) // If the host refuses, only speed is lost.
 	return tree, nil
 }
 
