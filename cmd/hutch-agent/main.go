@@ -13,9 +13,6 @@ func main() {
 	if len(os.Args) > 1 && os.Args[1] == "build-step" {
 		buildstep.Main(os.Args[2:])
 	}
-	if len(os.Args) > 1 && os.Args[1] == "rehearse" {
-		return
-	}
 	if err := agent.Run(); err != nil {
 		slog.Error("the agent stopped", "error", err)
 		os.Exit(1)

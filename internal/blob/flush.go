@@ -8,19 +8,21 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// writebackInterval is longer than an idle guest takes to save, which a look would only hold up.
+const writebackInterval = 15 * time.Millisecond
+
 // flushingEarly keeps the disk busy with the files of dir while write fills
 // them, so that little is left for the sync that follows.
 func flushingEarly(dir string, write func() error) error {
 	written := make(chan struct{})
+	defer startWriteback(dir)
 	defer close(written)
 	go func() {
-		// An idle guest is saved in a few milliseconds.
-		for wait := time.Millisecond; ; wait = min(wait+wait/8, 20*time.Millisecond) {
+		for {
 			select {
 			case <-written:
-				startWriteback(dir)
 				return
-			case <-time.After(wait):
+			case <-time.After(writebackInterval):
 				startWriteback(dir)
 			}
 		}

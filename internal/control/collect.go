@@ -15,6 +15,8 @@ import (
 
 const (
 	collectInterval = 5 * time.Minute
+	// dropDelay lets the pause that released a state answer first.
+	dropDelay = 5 * time.Millisecond
 	// imageGrace is how long a build has to record an image that it stored.
 	imageGrace = time.Minute
 	// lossRetention is how long a lost sandbox or node is remembered.
@@ -53,6 +55,7 @@ func (c *Control) keepCollecting() {
 	for {
 		select {
 		case <-c.dropSoon:
+			time.Sleep(dropDelay)
 			c.logFailure("cannot remove a saved state", c.dropReleased(c.alive))
 		case <-ticker.C:
 			c.CollectSoon()

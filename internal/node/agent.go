@@ -11,7 +11,6 @@ import (
 
 	"connectrpc.com/connect"
 
-	"hutch/internal/engine/order"
 	"hutch/internal/gen/guestv1"
 	"hutch/internal/gen/hutchv1"
 )
@@ -67,7 +66,8 @@ func (n *Node) rehearseIfQuiet(g *guest) {
 	if n.memory.starting.Load() > 0 {
 		return
 	}
-	nothing := &hutchv1.ProcessConfig{Program: order.ProgramsMount + "/hutch-agent", Args: []string{"rehearse"}, User: "root"}
+	// The SDKs run every command with bash. Asked for its version, it reads no profile.
+	nothing := &hutchv1.ProcessConfig{Program: "/bin/bash", Args: []string{"--version"}, User: "root", Env: map[string]string{"LD_PRELOAD": ""}}
 	ctx, cancel := context.WithTimeout(n.alive, rehearsalPatience)
 	defer cancel()
 	if events, err := g.agent.processes.Start(ctx, &hutchv1.StartRequest{Config: nothing}); err == nil {

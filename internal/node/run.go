@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"connectrpc.com/connect"
 
@@ -119,6 +120,9 @@ func (n *Node) Stop(_ context.Context, req *nodev1.StopRequest) (*nodev1.StopRes
 	return &nodev1.StopResponse{}, nil
 }
 
+// answerFirst lets a pause answer before its guest's exit takes the processor.
+const answerFirst = 3 * time.Millisecond
+
 // end kills a run. Its connections are cut first, so that no caller hears of
 // the guest's processes dying.
 func (n *Node) end(r *run) {
@@ -131,10 +135,18 @@ func (n *Node) end(r *run) {
 	}
 	r.ending.Do(func() {
 		r.connections.closeAll()
-		mayHoldLocks := n.volumes.Has(r.guest.ID)
-		n.discardClaimed(r.guest)
-		if mayHoldLocks {
-			r.guest.awaitLockRelease()
+		switch g := r.guest; {
+		case n.volumes.Has(g.ID):
+			n.discardClaimed(g)
+			g.awaitLockRelease()
+		case r.frozen.Load():
+			g.disown()
+			n.work.Go(func() {
+				time.Sleep(answerFirst)
+				n.discard(g)
+			})
+		default:
+			n.discardClaimed(g)
 		}
 		n.mu.Lock()
 		delete(n.runs, r.id)
@@ -145,11 +157,15 @@ func (n *Node) end(r *run) {
 }
 
 func (n *Node) discardClaimed(g *guest) {
+	g.disown()
+	n.discard(g)
+}
+
+func (g *guest) disown() {
 	// If this fails, the next process reports a run that control no longer has.
 	_ = os.Remove(g.file(claimFile))
 	// Its last words must not bring back a log that has been forgotten.
 	g.owner.Store(nil)
-	n.discard(g)
 }
 
 // find gives a run that is up.
