@@ -32,7 +32,7 @@ func (p *replayer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.replies.Clear()
 		return
 	}
-	key := r.Method + " " + r.RequestURI
+	key := r.Method + " " + r.RequestURI + " " + r.Header.Get("E2b-Sandbox-Id")
 	if strings.Contains(r.Header.Get("Content-Type"), "json") {
 		body, _ := io.ReadAll(r.Body)
 		r.Body = io.NopCloser(bytes.NewReader(body))

@@ -1,5 +1,6 @@
-// Measures the rows in rows/ whose "file: name" matches $ROWS, and prints a
-// Markdown table. Each file's default export is an array of rows:
+// Measures the rows in rows/ whose file matches $FILES and whose "file: name"
+// matches $ROWS, and prints a Markdown table. Each file's default export is an
+// array of rows:
 //
 //   name     what is measured
 //   run      async (bench) => samples in milliseconds; see measure.js
@@ -11,10 +12,12 @@
 //            must then send the same requests in every round
 //   host     like `run`, for the same work with no Hutch
 import { readdirSync } from 'node:fs'
-import { baselines } from './baselines.js'
+import { baselines, timeApart } from './baselines.js'
 import { measure, measureFloor } from './measure.js'
 
-const columns = ['Unit', 'Median', 'p99', 'Floor', 'No Hutch', 'Peer', 'Lead', 'Target']
+const columns = ['Unit', 'Median', 'p99', 'Floor', 'No Hutch', 'Baseline', 'Peer', 'Lead', 'Target']
+// Where the floor itself misses the target, a row may take this much of the floor's time.
+const nearFloor = 1.2
 
 function print(name, cells) {
   console.log(`| ${name.padEnd(64)} | ${columns.map((_, i) => (cells[i] ?? '').padStart(9)).join(' | ')} |`)
@@ -24,46 +27,57 @@ function figure(value) {
   return value?.toFixed(value < 10 ? 2 : value < 100 ? 1 : 0)
 }
 
-async function report(row, slowdowns) {
+function verdict(ms, targetMs, floorMs) {
+  if (ms <= targetMs) return 'met'
+  return floorMs > targetMs && ms <= nearFloor * floorMs ? 'near the floor' : 'short'
+}
+
+/** The machine's speed drifts, so a row's baseline is timed just before it and just after. */
+async function measureScaled({ run, scale }) {
+  if (!scale) return { ...(await measure(run)), slowdown: 1 }
+  const [before, result, after] = [await timeApart(scale), await measure(run), await timeApart(scale)]
+  const baseline = (before + after) / 2
+  return { ...result, baseline, slowdown: baseline / baselines[scale].peerMs }
+}
+
+async function report(row) {
+  // It also turns the row's unit into milliseconds.
   const inUnit = (ms) => ms && (row.amount ? (1000 * row.amount) / ms : ms)
-  const scaled = (value) => value && value * (slowdowns[row.scale] ?? 1) ** (row.amount ? -1 : 1)
-  const { median, p99, notes } = await measure(row.run)
+  // Node compiles the SDK's code here, so that neither the row nor its floor pays for that.
+  if (row.floor) await measureFloor(row.run)
+  const { median, p99, notes, baseline, slowdown } = await measureScaled(row)
   const floor = row.floor ? await measureFloor(row.run) : undefined
   const host = row.host ? await measure(row.host) : undefined
-  const leadOver = (value) => (row.amount ? inUnit(median) / value : value / median)
-  const [peer, target] = [scaled(row.peer), scaled(row.target)]
+  const [peer, target] = [row.peer, row.target].map((value) => value && inUnit(value) * slowdown)
   print(row.name, [
     row.unit ?? 'ms',
     ...[median, p99, floor?.median, host?.median].map((ms) => figure(inUnit(ms))),
-    figure(peer),
-    peer && `${leadOver(peer).toFixed(1)}x`,
-    target && `${figure(target)} ${leadOver(target) >= 1 ? 'met' : 'short'}`,
+    figure(baseline),
+    figure(inUnit(peer)),
+    peer && `${(peer / median).toFixed(1)}x`,
+    target && `${figure(inUnit(target))} ${verdict(median, target, floor?.median)}`,
   ])
-  for (const { name, unit, value, most } of notes) {
-    print(`  ${name}`, Object.assign([unit, figure(value)], { [columns.length - 1]: most && `${most} ${value <= most ? 'met' : 'short'}` }))
+  for (const [i, { name, unit, value, most }] of notes.entries()) {
+    print(`  ${name}`, Object.assign([unit, figure(value), '', figure(floor?.notes[i].value)], { [columns.length - 1]: most && `${most} ${verdict(value, most)}` }))
   }
 }
 
-print('', columns)
-print('---', columns.map(() => '---:'))
-
-const slowdowns = {}
-for (const [key, baseline] of Object.entries(baselines)) {
-  const { median, p99 } = await measure(baseline.run)
-  slowdowns[key] = median / baseline.peerMs
-  print(`baseline: ${baseline.name}`, ['ms', figure(median), figure(p99)])
+const [files, wanted] = [new RegExp(process.env.FILES), new RegExp(process.env.ROWS ?? '', 'i')]
+const rows = []
+for (const file of readdirSync(new URL('rows', import.meta.url)).filter((file) => files.test(file)).sort()) {
+  const inFile = (await import(`./rows/${file}`)).default.map((row) => ({ ...row, name: `${file.replace('.js', '')}: ${row.name}` }))
+  rows.push(...inFile.filter(({ name }) => wanted.test(name)))
 }
 
-const wanted = new RegExp(process.env.ROWS ?? '', 'i')
-for (const file of readdirSync(new URL('rows', import.meta.url)).sort()) {
-  for (const row of (await import(`./rows/${file}`)).default) {
-    const name = `${file.replace('.js', '')}: ${row.name}`
-    if (!wanted.test(name)) continue
-    try {
-      await report({ ...row, name }, slowdowns)
-    } catch (error) {
-      console.error(name, error)
-      process.exitCode = 1
-    }
+if (rows.length > 0) {
+  print('', columns)
+  print('---', columns.map(() => '---:'))
+}
+for (const row of rows) {
+  try {
+    await report(row)
+  } catch (error) {
+    console.error(row.name, error)
+    process.exitCode = 1
   }
 }

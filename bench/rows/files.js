@@ -23,8 +23,8 @@ function row(name, figures, count, prepare) {
 const rate = { amount: mebibytes, unit: 'MiB/s' }
 
 export default [
-  row('write 900 bytes', { peer: 4.0, target: 2.0 }, 1000, (files) => ({ work: () => files.write('small', small) })),
-  row('read 900 bytes', { peer: 4.3, target: 2.1 }, 1000, async (files) => {
+  row('write 900 bytes', { peer: 4.0, target: 2.0 }, 3000, (files) => ({ work: () => files.write('small', small) })),
+  row('read 900 bytes', { peer: 4.3, target: 2.1 }, 3000, async (files) => {
     await files.write('small', small)
     return { work: async () => assert.equal(await files.read('small'), small) }
   }),
@@ -44,5 +44,5 @@ export default [
     await files.write('large', large())
     return { work: async () => assert.equal((await files.read('large', { format: 'bytes' })).length, mebibytes << 20) }
   }),
-  row('write 900 bytes where only sudo may', { floor: false }, 30, (files) => ({ work: () => files.write(`/opt/${randomBytes(8).toString('hex')}`, small) })),
+  row('write 900 bytes where only sudo may', { floor: false, scale: undefined }, 30, (files) => ({ work: () => files.write(`/opt/${randomBytes(8).toString('hex')}`, small) })),
 ]

@@ -1,4 +1,6 @@
 import assert from 'node:assert/strict'
+import { closeSync, fsyncSync, openSync, rmSync, writeSync } from 'node:fs'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { Sandbox, Template } from 'e2b'
 
 async function echo(sandbox) {
@@ -19,9 +21,11 @@ async function roomyTemplate() {
   return (await Template.build(Template().fromTemplate('base'), 'bench-roomy', { memoryMB: 2048 })).templateId
 }
 
+const pauses = (b, rounds, sandbox, before) => b.time(rounds, () => sandbox.pause(), { before, after: async () => echo(await sandbox.connect()) })
+
 // After the round that warms up, these save only what has changed.
 const steps = {
-  pause: (b, rounds, sandbox) => b.time(rounds, () => sandbox.pause(), { after: async () => echo(await sandbox.connect()) }),
+  pause: (b, rounds, sandbox) => pauses(b, rounds, sandbox, () => sleep(250)),
   "resume to the first command's result": (b, rounds, sandbox) =>
     b.time(rounds, async () => echo(await sandbox.connect()), { before: () => sandbox.pause() }),
   snapshot: (b, rounds, sandbox) =>
@@ -62,7 +66,18 @@ async function withLargeFile(b) {
 const firstPause = (b, make) => b.time(2, async (sandbox) => (await sandbox.pause(), sandbox), { before: make, after: (sandbox) => sandbox.kill() })
 
 export default [
+  {
+    name: 'one fsync of 4 KiB on the host',
+    run(b) {
+      const path = `${process.env.HUTCH_DATA_DIR}/../fsync`
+      const file = openSync(path, 'w')
+      b.after(() => rmSync(path))
+      b.after(() => closeSync(file))
+      return b.time(100, () => fsyncSync(file), { before: () => writeSync(file, Buffer.alloc(4096, 1)) })
+    },
+  },
   ...repeated,
+  { name: 'pause, straight after a resume and a command', run: async (b) => pauses(b, 20, await b.sandbox()) },
   { name: 'first pause, 256 MiB in use', run: (b) => firstPause(b, () => holding(b, 256)) },
   { name: 'first pause, 1 GiB in use', target: 1000, run: (b) => firstPause(b, () => holding(b, 1024)) },
   { name: 'first pause, a 2 GiB file', run: (b) => firstPause(b, () => withLargeFile(b)) },

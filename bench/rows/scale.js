@@ -32,13 +32,15 @@ export default [
     async run(b) {
       const quiet = await b.sandbox()
       await quiet.files.write('small', 'x'.repeat(900))
-      const read = () => b.time(1000, () => quiet.files.read('small'))
-      const alone = (await read()).toSorted((x, y) => x - y)[500]
+      const read = () => b.time(3000, () => quiet.files.read('small'))
+      // Node compiles the SDK's code meanwhile. Otherwise the idle host would look slow.
+      await read()
+      const alone = (await read()).toSorted((x, y) => x - y)[1500]
       for (const busy of await createMany(b, 50, 5)) {
         await busy.commands.run("timeout 120 sh -c 'while :; do :; done' &>/dev/null &")
       }
       const samples = await read()
-      b.note('its p99, over the median on an idle host', 'times', samples.toSorted((x, y) => x - y)[989] / alone, 5)
+      b.note('its p99, over the median on an idle host', 'times', samples.toSorted((x, y) => x - y)[2969] / alone, 5)
       return samples
     },
   },

@@ -3,20 +3,44 @@
 // A job has `usual`, its size, and a way for each client that can do it:
 //
 //   prepare  a script that runs once; `before` is one that runs ahead of each round, untimed
+//   setUp    async (bench, sandbox, size) => what the job needs on the host, given to it last
 //   js       (sandbox, size) => the work; width.py has the same for both Python clients
 //   hutch    async (sandbox id, size, local directory) => a shell command
 //   grpc     [proto file, method, request]
+//   floor    true to time the SDKs against the server that does no work as well
 import assert from 'node:assert/strict'
 import { randomBytes, randomUUID } from 'node:crypto'
 import { mkdtemp, rm, writeFile } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
 import { Sandbox as Interpreter } from '@e2b/code-interpreter'
-import { Volume } from 'e2b'
+import { Sandbox, Template, Volume } from 'e2b'
 import { host } from '../../test/js/helpers.js'
 
-const rounds = 3
+const rounds = 5
 const text = (size) => `base64 /dev/urandom | head -c ${size} >text`
 const touch = (size) => `mkdir -p wide; cd wide; seq ${size} | xargs touch`
+
+async function temporaryDir(b) {
+  const dir = await mkdtemp(`${tmpdir()}/hutch-bench-`)
+  b.after(() => rm(dir, { recursive: true }))
+  return dir
+}
+
+async function writeFiles(dir, count) {
+  for (let i = 0; i < count; i++) await writeFile(`${dir}/${i}`, randomBytes(2000))
+  return dir
+}
+
+async function withVolume(b) {
+  const volume = await Volume.create(randomUUID())
+  b.after(() => Volume.destroy(volume.volumeId))
+  return { volumeMounts: { '/home/user/wide': volume }, envs: { VOLUME: volume.volumeId } }
+}
+
+const volumeOf = async ({ commands }) => Volume.connect((await commands.run('printf $VOLUME')).stdout)
+
+// The first step misses the cache, and so do all after it.
+const coldTemplate = (options) => Template(options).fromBaseImage().runCmd(`echo ${randomUUID()}`)
 
 const jobs = {
   'write files': {
@@ -25,10 +49,7 @@ const jobs = {
       const batch = Array.from({ length: size }, (_, i) => ({ path: `many/${i}`, data: randomBytes(1000).toString('hex') }))
       return () => files.write(batch)
     },
-    async hutch(id, size, dir) {
-      for (let i = 0; i < size; i++) await writeFile(`${dir}/${i}`, randomBytes(2000))
-      return `hutch cp ${dir} ${id}:many`
-    },
+    hutch: async (id, size, dir) => `hutch cp ${await writeFiles(dir, size)} ${id}:many`,
   },
   'list entries': {
     usual: 500,
@@ -55,6 +76,7 @@ const jobs = {
       },
   },
   'upload MiB': {
+    floor: true,
     usual: 10,
     js({ files }, size) {
       const data = new Blob([randomBytes(size << 20)])
@@ -66,6 +88,7 @@ const jobs = {
     },
   },
   'download MiB': {
+    floor: true,
     usual: 10,
     prepare: (size) => `head -c ${size}M /dev/urandom >large`,
     js: ({ files }) => () => files.read('large', { format: 'bytes' }),
@@ -106,43 +129,75 @@ const jobs = {
   },
   'list entries of a volume': {
     usual: 200,
-    async options(b) {
-      const volume = await Volume.create(randomUUID())
-      b.after(() => Volume.destroy(volume.volumeId))
-      return { volumeMounts: { '/home/user/wide': volume }, envs: { VOLUME: volume.volumeId } }
-    },
+    options: withVolume,
     prepare: touch,
-    async js({ commands }, size) {
-      const volume = await Volume.connect((await commands.run('printf $VOLUME')).stdout)
+    async js(sandbox, size) {
+      const volume = await volumeOf(sandbox)
       return async () => assert.equal((await volume.list('/')).length, size)
     },
+  },
+  'write MiB to a volume': {
+    usual: 10,
+    options: withVolume,
+    async js(sandbox, size) {
+      const [volume, data] = [await volumeOf(sandbox), new Blob([randomBytes(size << 20)])]
+      return () => volume.writeFile('/large', data, { force: true })
+    },
+  },
+  'list sandboxes': {
+    usual: 20,
+    async setUp(b, { sandboxId }, size) {
+      for (let i = 0; i < size; i++) await b.sandbox({ metadata: { beside: sandboxId } })
+    },
+    js: ({ sandboxId }, size) =>
+      async function list() {
+        const [pages, all] = [Sandbox.list({ query: { metadata: { beside: sandboxId } } }), []]
+        while (pages.hasNext) all.push(...(await pages.nextItems()))
+        assert.equal(all.length, size)
+      },
+    hutch: (id) => `hutch ls -l beside=${id}`,
+  },
+  'fork copies and kill them': {
+    usual: 2,
+    js: (sandbox, count) => async () => {
+      for (const copy of await sandbox.fork({ count })) await copy.kill()
+    },
+    hutch: (id, size) => `hutch fork -n ${size} ${id} | xargs hutch kill`,
+  },
+  'build steps': {
+    usual: 2,
+    js: (_, size) => () => Template.build(Array.from({ length: size }).reduce((template, _, i) => template.runCmd(`touch ${i}`), coldTemplate()), 'bench-wide'),
+    hutch: (_, size) => `hutch templates build bench-wide --run "echo $$" $(seq -f '--run=>%g' ${size}) 2>&1`,
+  },
+  'copy files into a build': {
+    usual: 200,
+    setUp: async (b, _, size) => writeFiles(await temporaryDir(b), size),
+    js: (_, __, dir) => () => Template.build(coldTemplate({ fileContextPath: dir }).copy('.', 'wide'), 'bench-wide'),
   },
 }
 
 /** Times each case with the work that `workOf` gives for it. */
 const oneByOne = (workOf) => async (b, job, cases) => {
   const samples = []
-  for (const { sandbox, size, before } of cases) {
-    samples.push(await b.time(rounds, await workOf(b, job, sandbox, size), { before: () => before && sandbox.commands.run(before) }))
+  for (const { sandbox, size, before, made } of cases) {
+    samples.push(await b.time(rounds, await workOf(b, job, sandbox, size, made), { before: () => before && sandbox.commands.run(before) }))
   }
   return samples
 }
 
 const python = (client) => async (_, { name }, cases) => {
-  const sent = cases.map(({ sandbox, size, before }) => ({ id: sandbox.sandboxId, size, before }))
+  const sent = cases.map(({ sandbox, ...rest }) => ({ id: sandbox.sandboxId, ...rest }))
   return JSON.parse(await host('python', 'bench/width.py', client, name, rounds, JSON.stringify(sent)))
 }
 
 const clients = {
-  JS: { time: oneByOne((_, job, sandbox, size) => job.js(sandbox, size)) },
+  JS: { time: oneByOne((_, job, ...given) => job.js(...given)) },
   Python: { time: python('sync') },
   'async Python': { time: python('async') },
   hutch: {
     needs: 'hutch',
     time: oneByOne(async (b, job, sandbox, size) => {
-      const dir = await mkdtemp(`${tmpdir()}/hutch-bench-`)
-      b.after(() => rm(dir, { recursive: true }))
-      const command = await job.hutch(sandbox.sandboxId, size, dir)
+      const command = await job.hutch(sandbox.sandboxId, size, await temporaryDir(b))
       return () => host('sh', '-c', `${command} >/dev/null`)
     }),
   },
@@ -159,12 +214,13 @@ const clients = {
 function row(job, client) {
   return {
     name: `${job.name.replace(' ', ` ${10 * job.usual} `)}, ${client}`,
+    floor: job.floor && !clients[client].needs,
     async run(b) {
       const cases = []
       for (const size of [job.usual, 10 * job.usual]) {
-        const sandbox = await b.sandbox(await job.options?.(b))
+        const sandbox = await b.sandbox({ metadata: { size: `${size}` }, ...(await job.options?.(b)) })
         if (job.prepare) await sandbox.commands.run(job.prepare(size))
-        cases.push({ sandbox, size, before: job.before?.(size) })
+        cases.push({ sandbox, size, before: job.before?.(size), made: await job.setUp?.(b, sandbox, size) })
       }
       const [small, large] = await clients[client].time(b, job, cases)
       const median = (samples) => samples.toSorted((x, y) => x - y)[rounds >> 1]
