@@ -34,6 +34,8 @@ func settings() (*config.Config, error) {
 		"--root=/",
 		"--overlay2=none",
 		"--platform=systrap",
+		// It would patch code in a shared mapping too, and so change the user's file.
+		"--systrap-disable-syscall-patching",
 		// Otherwise a transfer over the guest's loopback spends most of its time waiting for an ACK.
 		"--tcp-delayed-ack=disabled",
 		// Until a spinner allows it.

@@ -27,7 +27,8 @@ func (s *spinner) set(how sentry.Spinning) {
 		mostSpinners = uint32(2 * runtime.GOMAXPROCS(0))
 		spinInKernel(&spinState)
 		spinInStubs(&spinState)
-	case how == sentry.Sleep && how != s.last:
+	case how == sentry.Sleep:
+		// Every time, since the monitor can turn one on again until the guest has rested.
 		_ = sleepInKernel(&spinState) || sleepInKernel(&spinState)
 		_ = sleepInStubs(&spinState) || sleepInStubs(&spinState)
 		// gVisor counts those as failures, and would wait ever longer to try again.
