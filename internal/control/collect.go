@@ -15,8 +15,6 @@ import (
 
 const (
 	collectInterval = 5 * time.Minute
-	// dropDelay lets the pause that released a state answer first.
-	dropDelay = 5 * time.Millisecond
 	// imageGrace is how long a build has to record an image that it stored.
 	imageGrace = time.Minute
 	// lossRetention is how long a lost sandbox or node is remembered.
@@ -32,14 +30,17 @@ type releasedState struct{ id, node string }
 
 // release queues the states that a record no longer refers to.
 func (c *Control) release(before, after *sandbox.Sandbox) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	kept := statesOf(after)
 	for _, state := range statesOf(before) {
 		if state != "" && !slices.Contains(kept, state) {
-			c.mu.Lock()
 			c.released = append(c.released, releasedState{state, before.NodeID})
-			c.mu.Unlock()
-			c.dropSoon.raise()
 		}
+	}
+	// A pause has one more change to make, and answers sooner with the database to itself.
+	if len(c.released) > 0 && after.Phase != sandbox.Stopping {
+		c.dropSoon.raise()
 	}
 }
 
@@ -55,7 +56,6 @@ func (c *Control) keepCollecting() {
 	for {
 		select {
 		case <-c.dropSoon:
-			time.Sleep(dropDelay)
 			c.logFailure("cannot remove a saved state", c.dropReleased(c.alive))
 		case <-ticker.C:
 			c.CollectSoon()
