@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict'
 import { execFile } from 'node:child_process'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 import { promisify } from 'node:util'
 import { measure } from './measure.js'
@@ -23,6 +24,8 @@ export const baselines = {
 
 /** Gives a baseline's median. It runs in a new process, because a large one is slow to fork. */
 export async function timeApart(key) {
+  // The server may still be clearing up after a row, which would loosen its target.
+  await sleep(1000)
   return Number((await run(process.execPath, [fileURLToPath(import.meta.url), key])).stdout)
 }
 

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict'
 import { closeSync, fsyncSync, openSync, rmSync, writeSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Sandbox, Template } from 'e2b'
+import { host } from '../../test/js/helpers.js'
 
 async function echo(sandbox) {
   assert.equal((await sandbox.commands.run('echo hi')).stdout, 'hi\n')
@@ -63,7 +64,40 @@ async function withLargeFile(b) {
   return sandbox
 }
 
-const firstPause = (b, make) => b.time(2, async (sandbox) => (await sandbox.pause(), sandbox), { before: make, after: (sandbox) => sandbox.kill() })
+const firstPause = (b, make, rounds = 2) => b.time(rounds, async (sandbox) => (await sandbox.pause(), sandbox), { before: make, after: (sandbox) => sandbox.kill() })
+
+async function rested(b) {
+  const sandbox = await echo(await b.sandbox())
+  await sleep(250)
+  return sandbox
+}
+
+/** The size of each file of saved pages, by its name, which its links share. */
+async function packs() {
+  const found = await host('find', process.env.HUTCH_DATA_DIR, '-ignore_readdir_race', '-name', 'pack_*', '-printf', '%f %s\\n')
+  return new Map(found.trim().split('\n').map((line) => line.split(' ')))
+}
+
+function laterSave(name, save, after) {
+  return {
+    name: `a later ${name} with an unchanged 2 GiB file`,
+    async run(b) {
+      const sandbox = await withLargeFile(b)
+      const [samples, stored] = [[], []]
+      for (let i = 0; i < 4; i++) {
+        const [old, start] = [await packs(), performance.now()]
+        const saved = await save(sandbox)
+        samples.push(performance.now() - start)
+        stored.push([...(await packs())].reduce((sum, [pack, size]) => sum + (old.has(pack) ? 0 : size / 1e6), 0))
+        await after(sandbox, saved)
+      }
+      b.note('the first one', 'ms', samples[0])
+      b.note('the second, over the first', '%', (100 * samples[1]) / samples[0], 33)
+      b.note('pages that the second leaves stored', 'MB', stored[1], 100)
+      return samples.slice(1)
+    },
+  }
+}
 
 export default [
   {
@@ -78,16 +112,10 @@ export default [
   },
   ...repeated,
   { name: 'pause, straight after a resume and a command', run: async (b) => pauses(b, 20, await b.sandbox()) },
+  { name: 'first pause, idle', run: (b) => firstPause(b, () => rested(b), 20) },
   { name: 'first pause, 256 MiB in use', run: (b) => firstPause(b, () => holding(b, 256)) },
   { name: 'first pause, 1 GiB in use', target: 1000, run: (b) => firstPause(b, () => holding(b, 1024)) },
-  { name: 'first pause, a 2 GiB file', run: (b) => firstPause(b, () => withLargeFile(b)) },
-  {
-    name: 'a later pause, the same file unchanged',
-    async run(b) {
-      const sandbox = await withLargeFile(b)
-      // A resume goes on loading the file in the background, and reading it waits for that.
-      const after = async () => (await sandbox.connect()).commands.run('cat large >/dev/null', { timeoutMs: 0 })
-      return b.time(3, () => sandbox.pause(), { after })
-    },
-  },
+  // A resume goes on loading the file in the background, and reading it waits for that.
+  laterSave('pause', (sandbox) => sandbox.pause(), async (sandbox) => (await sandbox.connect()).commands.run('cat large >/dev/null', { timeoutMs: 0 })),
+  laterSave('fork', (sandbox) => sandbox.fork(), (_, [copy]) => copy.kill()),
 ]
