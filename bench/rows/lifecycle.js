@@ -85,6 +85,8 @@ function laterSave(name, save, after) {
       const sandbox = await withLargeFile(b)
       const [samples, stored] = [[], []]
       for (let i = 0; i < 4; i++) {
+        // The host is still freeing the files of the last round.
+        await sleep(3000)
         const [old, start] = [await packs(), performance.now()]
         const saved = await save(sandbox)
         samples.push(performance.now() - start)
