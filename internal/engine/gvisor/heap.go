@@ -10,8 +10,6 @@ import (
 	"gvisor.dev/gvisor/pkg/sentry/kernel"
 )
 
-const ballastSize = 16 << 20
-
 // ballast spares a small heap a collection for every few megabytes. It is never
 // touched, so it takes no memory.
 var ballast []byte
@@ -37,7 +35,7 @@ type collector struct {
 // comes to rest, and does not return.
 func tendHeap(k *kernel.Kernel) {
 	const rest, littleGarbage = time.Second, 512 << 10
-	ballast = make([]byte, ballastSize)
+	ballast = make([]byte, 16<<20)
 	c := &collector{limit: debug.SetMemoryLimit(-1)}
 	c.postpone(true)
 	var atTrim int64
@@ -45,7 +43,7 @@ func tendHeap(k *kernel.Kernel) {
 		k.WaitForIdle(rest)
 		// A collection costs as much as the live heap is large.
 		allocated := metricOf("/gc/heap/allocs:bytes")
-		trim := allocated-atTrim > littleGarbage+max(0, metricOf("/gc/heap/live:bytes")-ballastSize)/8
+		trim := allocated-atTrim > littleGarbage+max(0, metricOf("/gc/heap/live:bytes")-int64(len(ballast)))/8
 		if trim {
 			// A pooled buffer goes only with the second collection.
 			runtime.GC()
@@ -67,7 +65,7 @@ func (c *collector) postpone(afresh bool) {
 		return
 	}
 	held := metricOf("/memory/classes/total:bytes") - metricOf("/memory/classes/heap/released:bytes")
-	debug.SetMemoryLimit(min(c.limit, held+max(metricOf("/gc/heap/live:bytes"), ballastSize)))
+	debug.SetMemoryLimit(min(c.limit, held+max(metricOf("/gc/heap/live:bytes"), int64(len(ballast)))))
 	debug.SetGCPercent(-1)
 	c.postponement = new(int)
 	// The next collection frees this. One under 16 bytes might share its room with others.

@@ -29,8 +29,10 @@ func (s *spinner) set(how sentry.Spinning) {
 		spinInStubs(&spinState)
 	case how == sentry.Sleep:
 		// Every time, since the monitor can turn one on again until the guest has rested.
-		_ = sleepInKernel(&spinState) || sleepInKernel(&spinState)
-		_ = sleepInStubs(&spinState) || sleepInStubs(&spinState)
+		for !sleepInKernel(&spinState) {
+		}
+		for !sleepInStubs(&spinState) {
+		}
 		// gVisor counts those as failures, and would wait ever longer to try again.
 		forgiveKernel(&spinState)
 		forgiveStubs(&spinState)
