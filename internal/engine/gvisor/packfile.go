@@ -8,8 +8,9 @@ import (
 	"gvisor.dev/gvisor/pkg/sentry/hostfd"
 )
 
-// packBatch is enough for the host to cache a pack in large pieces, which halves the cost of writing it.
-const packBatch = 1 << 20
+// packBatch gathers the small blocks of sparse memory, which the host then caches in
+// larger pieces. More would slow the saving of a large guest.
+const packBatch = 256 << 10
 
 // packFile writes many blocks in one call, and copies none. A block must not change before flush.
 type packFile struct {
