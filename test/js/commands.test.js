@@ -101,6 +101,15 @@ test('streamed input reaches the process before the stream ends', async () => {
   await handle.wait()
 })
 
+test('input that meets an exit finds no process, and a process that lives on has closed it', async () => {
+  const moreThanAPipeHolds = Buffer.alloc(1 << 20, '\n')
+  const exiting = await background('read; exec <&-; sleep 0.1', { stdin: true })
+  await assert.rejects(exiting.sendStdin(moreThanAPipeHolds), NotFoundError)
+  const living = await background('read; exec <&-; sleep 600', { stdin: true })
+  await assert.rejects(living.sendStdin(moreThanAPipeHolds), /is closed/)
+  await living.kill()
+})
+
 test('input past the message limit is refused, and none of it is written', async () => {
   const handle = await background('wc -c', { stdin: true })
   await assert.rejects(handle.sendStdin(new Uint8Array(4 << 20)), RateLimitError)

@@ -77,9 +77,26 @@ func (p *process) writeInput(data []byte) (int, error) {
 	_ = p.input.SetWriteDeadline(deadline)
 	n, err := p.input.Write(data)
 	if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
-		return n, failure(connect.CodeFailedPrecondition, "the input of process %d is closed", p.pid)
+		return n, p.whyInputFailed(err)
 	}
 	return n, nil
+}
+
+// whyInputFailed tells a process that has exited, which callers pass over, from one that
+// takes no more input. An exit closes the input a moment before it is reported.
+func (p *process) whyInputFailed(err error) error {
+	if !errors.Is(err, os.ErrClosed) {
+		select {
+		case <-p.reaped:
+		case <-time.After(maxBlock):
+		}
+	}
+	select {
+	case <-p.reaped:
+		return failure(connect.CodeNotFound, "process %d has exited", p.pid)
+	default:
+		return failure(connect.CodeFailedPrecondition, "the input of process %d is closed", p.pid)
+	}
 }
 
 func (p *process) closeInput() error {
