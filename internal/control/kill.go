@@ -46,12 +46,12 @@ func (c *Control) killResume(ctx context.Context, sees audience, id string) (rec
 	if err != nil || !sees(sb) || sb.Phase != sandbox.Resuming {
 		return false
 	}
-	next := *sb
-	next.Version, next.Owner, next.Phase = sb.Version+1, c.instance, sandbox.Killing
-	if c.transact(ctx, sb, &next, noteEffect(ctx, true), store.Swap(&next)) != nil {
+	next := c.successor(sb)
+	next.Phase = sandbox.Killing
+	if c.transact(ctx, sb, next, noteEffect(ctx, true), store.Swap(next)) != nil {
 		return false
 	}
-	c.logUntended(id, c.stopRun(ctx, &next))
+	c.logUntended(id, c.stopRun(ctx, next))
 	return true
 }
 

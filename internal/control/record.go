@@ -87,23 +87,29 @@ func (c *Control) change(ctx context.Context, sees audience, id string, act acti
 	})
 }
 
-// commit swaps a record for an edited copy, together with the given steps. It
-// returns the record as it then stands.
-func (c *Control) commit(ctx context.Context, sb *sandbox.Sandbox, edit func(*sandbox.Sandbox), steps ...store.Step) (*sandbox.Sandbox, error) {
+// successor is the copy that this instance may swap a record for.
+func (c *Control) successor(sb *sandbox.Sandbox) *sandbox.Sandbox {
 	next := *sb
 	next.Version++
 	next.Owner = c.instance
-	edit(&next)
-	if err := c.transact(ctx, sb, &next, append(steps, store.Swap(&next))...); err != nil {
+	return &next
+}
+
+// commit swaps a record for an edited copy, together with the given steps. It
+// returns the record as it then stands.
+func (c *Control) commit(ctx context.Context, sb *sandbox.Sandbox, edit func(*sandbox.Sandbox), steps ...store.Step) (*sandbox.Sandbox, error) {
+	next := c.successor(sb)
+	edit(next)
+	if err := c.transact(ctx, sb, next, append(steps, store.Swap(next))...); err != nil {
 		return sb, err
 	}
 	var err error
 	if mustOutlivePowerLoss(sb.Phase, next.Phase) {
 		err = c.store.Sync()
 	}
-	c.publish(&next)
-	c.release(sb, &next)
-	return &next, err
+	c.publish(next)
+	c.release(sb, next)
+	return next, err
 }
 
 // apply learns from a choice of node that turns out to be stale.
