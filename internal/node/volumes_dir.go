@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/google/renameio/v2"
+
 	"hutch/internal/volume"
 )
 
@@ -48,7 +50,10 @@ func (c *Config) adoptVolumeDir() (store string, err error) {
 	if err != nil || now == former {
 		return now.Store, err
 	}
-	return now.Store, writeWhole(record, now)
+	if text, err = json.Marshal(now); err != nil {
+		return "", err
+	}
+	return now.Store, renameio.WriteFile(record, text, 0o600, renameio.WithTempDir(c.Dir))
 }
 
 func (c *Config) checkNoneStranded(former volumeDir, record string) error {
@@ -74,16 +79,4 @@ func (c *Config) checkNoneStranded(former volumeDir, record string) error {
 		remedy = "first copy out their files and delete them through the API, or move the cluster with hutch backup and hutch restore --volume-dir"
 	}
 	return fmt.Errorf("%s holds volumes, which this change of --volume-dir would put out of reach: undo it; to make it, %s", from, remedy)
-}
-
-// writeWhole leaves the old content or the new, even at a loss of power.
-func writeWhole(path string, value any) error {
-	draft, err := os.Create(path + ".new")
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(json.NewEncoder(draft).Encode(value), draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	return os.Rename(draft.Name(), path)
 }
