@@ -41,7 +41,8 @@ var RuntimeFiles = []string{"hutch-engine", "programs.erofs"}
 func objectName(shelf Shelf, key string) string { return string(shelf) + "/" + key }
 
 // IsCommon says that states share one copy of the file, on a node and in the
-// bucket. A smaller pack costs next to nothing to write again.
+// bucket. A smaller pack costs next to nothing to write again. The prefix is
+// that of the engine's order.PackPrefix, and stored states keep it for good.
 func (f File) IsCommon() bool { return strings.HasPrefix(f.Name, "pack_") && f.Size >= 8<<20 }
 
 func (f File) objectName(state string) string {
