@@ -52,7 +52,7 @@ func TestCLIRunRemovesItsSandbox(t *testing.T) {
 	c.fails(`hutch run -l test=$test --timeout 1s sleep 600`, 125, "is gone")
 	c.fails(`hutch run`, 125, "name a command")
 
-	polite, _ := c.start(`hutch run -l test=$test bash -c 'trap "echo bye; exit 9" TERM; echo up; sleep 600 & wait'`)
+	polite, _ := c.start(`hutch run -l test=$test bash -c 'trap "echo bye; exit 9" TERM; sleep 600 & echo up; wait'`)
 	polite.await("up")
 	_ = polite.Process.Signal(syscall.SIGTERM)
 	polite.ends(9)
@@ -85,7 +85,8 @@ func TestCLITerminal(t *testing.T) {
 	fmt.Fprint(terminal, "stty size; echo $TERM\r")
 	shell.await("31 101\r\nxterm-256color")
 
-	fmt.Fprint(terminal, `bash -c 'trap "stty size" WINCH; echo wai""ting; while :; do sleep 0.1; done'`+"\r")
+	// A shell's loop would pass over a Ctrl-C that meets the exit of a child.
+	fmt.Fprint(terminal, `perl -e '$SIG{WINCH} = sub { print qx(stty size) }; print "wai", "ting\n"; sleep 1 while 1'`+"\r")
 	shell.await("waiting")
 	if err := pty.Setsize(terminal, &pty.Winsize{Cols: 77, Rows: 22}); err != nil {
 		t.Fatal(err)

@@ -279,11 +279,15 @@ func (c crashTest) meanwhile(t *testing.T) {
 	c.Kill(t)
 	c.exec(t, `UPDATE sandboxes SET deadline = ? WHERE id IN (?, ?)`, time.Now().UnixMicro(), expiring.ID, pausing.ID)
 	// Only the last guest has been at work since the others were listed.
-	for _, pid := range c.Processes() {
-		if !slices.Contains(others, pid) {
-			_ = syscall.Kill(pid, syscall.SIGKILL)
+	harness.Eventually(t, func() (err error) {
+		for _, pid := range c.Processes() {
+			if !slices.Contains(others, pid) {
+				_ = syscall.Kill(pid, syscall.SIGKILL)
+				err = fmt.Errorf("process %d has not exited", pid)
+			}
 		}
-	}
+		return err
+	})
 	c.Start(t)
 
 	c.wantPhase(t, expiring.ID, "")

@@ -15,22 +15,20 @@ func stallAgent(t *testing.T, box *harness.Sandbox) {
 import ctypes, http.server, os
 ptrace, SEIZE, INTERRUPT, held = ctypes.CDLL(None).ptrace, 0x4206, 0x4207, set()
 last = http.server.HTTPServer(("", 8000), http.server.SimpleHTTPRequestHandler)
-http.server.HTTPServer(("", 8001), http.server.SimpleHTTPRequestHandler).handle_request()
+first = http.server.HTTPServer(("", 8001), http.server.SimpleHTTPRequestHandler)
+open("listening", "w").close()
+first.handle_request()
 while threads := set(os.listdir("/proc/1/task")) - held:
     for thread in threads:
         assert ptrace(SEIZE, int(thread), None, None) == ptrace(INTERRUPT, int(thread), None, None) == 0
     held |= threads
 last.serve_forever()
 END
-sudo python3 stall.py >stall.log 2>&1 &`)
+mkfifo listening; sudo python3 stall.py >stall.log 2>&1 & cat listening; rm listening`)
 	// The first port gives the word, now that the command has been answered. The second answers once it is done.
+	// Both listen already, or a request could go by way of the agent and stall with it.
 	for _, port := range []string{"8001", "8000"} {
-		harness.Eventually(t, func() error {
-			if got := box.Envd(t, http.MethodGet, "/", nil, "E2b-Sandbox-Port", port); got.Status != http.StatusOK {
-				return fmt.Errorf("port %s gives %d %s", port, got.Status, got.Body)
-			}
-			return nil
-		})
+		box.Envd(t, http.MethodGet, "/", nil, "E2b-Sandbox-Port", port).Want(http.StatusOK)
 	}
 }
 

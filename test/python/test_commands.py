@@ -12,6 +12,8 @@ from e2b.exceptions import InvalidArgumentException, NotFoundException, SandboxN
 SCRIPT = "echo $USER $PWD $MINE; echo é >&2"
 OPTIONS = {"user": "root", "cwd": "/tmp", "envs": {"MINE": "x"}}
 BACKGROUND = {"background": True, "stdin": True, "timeout": 0}
+# Just before its prompt, Bash reads the terminal's size and writes it back, which would undo a resize.
+PROMPT = b"#"
 
 
 def test_run(sandbox):
@@ -60,6 +62,7 @@ def test_output_waits_for_a_late_reader(sandbox):
 def test_pty(sandbox):
     pty, screen = sandbox.pty, []
     first = pty.create(PtySize(rows=24, cols=80), **OPTIONS, timeout=0)
+    assert any(PROMPT in data for _, _, data in first)
     first.disconnect()
     second = pty.connect(first.pid)
     pty.resize(first.pid, PtySize(rows=50, cols=132))
@@ -119,6 +122,9 @@ async def test_async_input_and_control(async_sandbox):
 async def test_async_pty(async_sandbox):
     pty, screen = async_sandbox.pty, []
     first = await pty.create(PtySize(rows=24, cols=80), screen.append, **OPTIONS, timeout=0)
+    async with asyncio.timeout(120):
+        while PROMPT not in b"".join(screen):
+            await asyncio.sleep(0.01)
     await first.disconnect()
     second = await pty.connect(first.pid, screen.append)
     await pty.resize(first.pid, PtySize(rows=50, cols=132))
