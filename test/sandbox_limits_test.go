@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"hutch/test/harness"
 )
@@ -88,21 +89,20 @@ func checkDiskLimit(t *testing.T, box *harness.Sandbox) {
 	box.Run(t, "rm /tmp/most rest && dd if=/dev/zero of=rest bs=1M count=20")
 }
 
-// The bound is an upper one, so a busy machine cannot fail this.
+// The bound is an upper one, so a busy machine cannot fail this. Each guest counts
+// by itself, since the pool is refilled meanwhile.
 func checkCPULimit(t *testing.T, box *harness.Sandbox) {
-	spin := func() (seconds float64) {
-		const script = `start=$EPOCHREALTIME
-			for i in 1 2 3; do timeout 2 sh -c 'while :; do :; done' & done; wait $(jobs -p)
-			awk "BEGIN {print $EPOCHREALTIME - $start}"`
-		if _, err := fmt.Sscan(box.Run(t, script), &seconds); err != nil {
-			t.Fatal(err)
-		}
-		return seconds
+	began, before := time.Now(), map[int]time.Duration{}
+	for _, guest := range box.Server.Guests() {
+		before[guest] = harness.GuestCPU(guest)
 	}
-	before := box.Server.GuestCPU()
-	elapsed := spin()
-	if used := (box.Server.GuestCPU() - before).Seconds(); used == 0 || used > 1.25*elapsed {
-		t.Errorf("a sandbox with one CPU used %.1f s in %.1f s", used, elapsed)
+	box.Run(t, `for i in 1 2 3; do timeout 2 sh -c 'while :; do :; done' & done; wait`)
+	var used time.Duration
+	for guest, earlier := range before {
+		used = max(used, harness.GuestCPU(guest)-earlier)
+	}
+	if elapsed := time.Since(began); used == 0 || used > elapsed*5/4 {
+		t.Errorf("a sandbox with one CPU used %v in %v", used, elapsed)
 	}
 }
 
@@ -134,9 +134,15 @@ func TestGuestKeepsToOneProcessorOnlyWhileThatServes(t *testing.T) {
 	during := func(work string, want int) {
 		t.Helper()
 		group := box.Run(t, fmt.Sprintf("set -m; timeout 300 bash -c '%s' &>/dev/null & echo $!", work))
+		since := time.Now()
 		harness.Eventually(t, func() error {
 			if counts := s.GuestProcessors(); !slices.Equal(counts, []int{want}) {
+				since = time.Now()
 				return fmt.Errorf("during %q, its threads may use %v processors, not %d", work, counts, want)
+			}
+			// Any guest has them all for a moment now and then, and so has one whose work has yet to begin.
+			if held := time.Since(since); want > 1 && held < time.Second {
+				return fmt.Errorf("during %q, it has had all processors for only %v", work, held)
 			}
 			return nil
 		})
@@ -171,6 +177,7 @@ func TestShortHostRefusesAndPausesButKillsNothing(t *testing.T) {
 		return nil
 	})
 	quietIsWell()
+	wantState(t, first, "running")
 
 	s.API(t, "DELETE", "/sandboxes/"+first.ID, nil).Want(http.StatusNoContent)
 	s.Stop(t)

@@ -25,18 +25,25 @@ func (s *Server) Guests() []int {
 	})
 }
 
-// GuestCPU is the processor time that the server's guests have used, those that
+// allGuestsCPU is the processor time that the server's guests have used, those that
 // are gone included. It is read from the cgroup above a guest, so one must be alive.
-func (s *Server) GuestCPU() time.Duration {
+func (s *Server) allGuestsCPU() time.Duration {
 	for _, pid := range s.Guests() {
-		switch dir, v1 := cgroupOf(pid, "cpuacct"); {
-		case v1:
-			return time.Duration(readNumber(path.Dir(dir)+"/cpuacct.usage", ""))
-		case dir != "":
-			return time.Duration(readNumber(path.Dir(dir)+"/cpu.stat", "usage_usec ")) * time.Microsecond
+		if dir, v1 := cgroupOf(pid, "cpuacct"); dir != "" {
+			return cpuTime(path.Dir(dir), v1)
 		}
 	}
 	return 0
+}
+
+// GuestCPU is the processor time that a guest has used, or zero if it is gone.
+func GuestCPU(pid int) time.Duration { return cpuTime(cgroupOf(pid, "cpuacct")) }
+
+func cpuTime(cgroup string, v1 bool) time.Duration {
+	if v1 {
+		return time.Duration(readNumber(cgroup+"/cpuacct.usage", ""))
+	}
+	return time.Duration(readNumber(cgroup+"/cpu.stat", "usage_usec ")) * time.Microsecond
 }
 
 // GuestWeight gives a guest's claim on the processors, as a multiple of the kernel's default.
@@ -99,7 +106,7 @@ func (s *Server) Usage() Usage {
 	}
 	server, _ := procfs.NewProc(s.Pid())
 	stat, _ := server.Stat()
-	usage.CPUSeconds = stat.CPUTime() + s.GuestCPU().Seconds()
+	usage.CPUSeconds = stat.CPUTime() + s.allGuestsCPU().Seconds()
 	return usage
 }
 
