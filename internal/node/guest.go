@@ -26,6 +26,8 @@ type guest struct {
 	owner atomic.Pointer[string]
 	// packNames are those of its last state that the next may share in the bucket.
 	packNames atomic.Pointer[[]string]
+	// destroyed is set once the host has its memory back.
+	destroyed atomic.Bool
 }
 
 // origin is what a guest starts from.
@@ -143,6 +145,7 @@ func (n *Node) destroy(g *guest) error {
 	if err := g.Destroy(); err != nil {
 		return err
 	}
+	g.destroyed.Store(true)
 	if g.link != nil {
 		g.link.Release()
 	}

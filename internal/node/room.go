@@ -134,15 +134,14 @@ func (n *Node) relievePressure() {
 	var asked *run
 	var askedAt time.Time
 	n.every(pressureInterval, func() {
-		if asked != nil && asked.ended.Err() == nil && time.Since(askedAt) < pauseRetry {
-			return
-		}
-		previous := asked
-		if asked = nil; previous != nil {
-			// Its memory is on its way back, or it could not be paused.
-			previous.wantsPause.Store(false)
-			previous.passedOver = true
-			return
+		if asked != nil {
+			// On a busy host its memory comes back long after its pause.
+			if !asked.guest.destroyed.Load() && time.Since(askedAt) < pauseRetry {
+				return
+			}
+			asked.wantsPause.Store(false)
+			asked.passedOver = true
+			asked = nil
 		}
 		if n.engine.FreeMemory() >= n.config.MemoryReserve/2 || n.emptyPools() {
 			return
