@@ -18,16 +18,13 @@ import (
 // caller could not tell a slow process from a dead link.
 const maxBlock = 2 * time.Second
 
+// maxKillRounds ends the chase of a program that makes groups as fast as they die.
+const maxKillRounds = 16
+
 // signal waits for SIGKILL to take effect, so that a list made next agrees.
 func (p *process) signal(ctx context.Context, signal syscall.Signal) error {
-	groups := map[int]bool{p.pid: true}
-	if p.terminal || signal == unix.SIGKILL {
-		addSessionGroups(groups, p.pid)
-	}
-	for group := range groups {
-		if err := unix.Kill(-group, signal); err != nil && !errors.Is(err, unix.ESRCH) {
-			return err
-		}
+	if err := p.signalGroups(signal); err != nil {
+		return err
 	}
 	p.cutShort()
 	if signal == unix.SIGKILL {
@@ -36,6 +33,29 @@ func (p *process) signal(ctx context.Context, signal syscall.Signal) error {
 		select {
 		case <-p.ended:
 		case <-ctx.Done():
+		}
+	}
+	return nil
+}
+
+// signalGroups looks again after each round of SIGKILL, for a job that was being started meanwhile.
+func (p *process) signalGroups(signal syscall.Signal) error {
+	due, sent := map[int]bool{p.pid: true}, map[int]bool{}
+	if p.terminal && signal != unix.SIGKILL {
+		addSessionGroups(due, p.pid)
+	}
+	for round := 0; len(due) > len(sent) && round < maxKillRounds; round++ {
+		for group := range due {
+			if sent[group] {
+				continue
+			}
+			sent[group] = true
+			if err := unix.Kill(-group, signal); err != nil && !errors.Is(err, unix.ESRCH) {
+				return err
+			}
+		}
+		if signal == unix.SIGKILL {
+			addSessionGroups(due, p.pid)
 		}
 	}
 	return nil
