@@ -48,12 +48,27 @@ func TestInit(t *testing.T) {
 		}
 	})
 
+	t.Run("alone may take the server's connections", func(t *testing.T) {
+		script := fmt.Sprintf(`sudo python3 -c 'import ctypes; print(ctypes.CDLL(None, use_errno=True).syscall(%d), ctypes.get_errno())'`, syscall.SYS_LOOKUP_DCOOKIE)
+		if got, want := box.Run(t, script), fmt.Sprintf("-1 %d\n", syscall.ENOSYS); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	})
+
+	t.Run("is reached without the guest's network", func(t *testing.T) {
+		if got := box.Run(t, agentsTCPConnections); got != "" {
+			t.Errorf("got:\n%s", got)
+		}
+	})
+
 	t.Run("takes no request from inside", func(t *testing.T) {
 		if got := box.Run(t, "python3 - <<'END'\n"+askAgentFromInside+"END"); strings.Contains(got, "HTTP") || strings.Count(got, "refused") != 4 {
 			t.Errorf("got:\n%s", got)
 		}
 	})
 }
+
+const agentsTCPConnections = "ss -Htn sport = :49983"
 
 // askAgentFromInside tries each of the guest's own addresses, and then the same
 // with the node's address as the source.

@@ -35,7 +35,9 @@ func TestVolumeOverRestarts(t *testing.T) {
 
 	server.Kill(t)
 	server.Start(t)
-	box.Run(t, "echo adopted >> /data/log")
+	if got := box.Run(t, "echo adopted >> /data/log; "+agentsTCPConnections); got != "" {
+		t.Errorf("an adopted guest's agent is reached over the link: %s", got)
+	}
 	other := server.Create(t, mounts)
 	other.Run(t, "! flock -n /data/lock true && echo new >> /data/log")
 
@@ -77,4 +79,28 @@ func TestVolumeOnANearlyFullDisk(t *testing.T) {
 	server.Kill(t)
 	server.Start(t)
 	box.Run(t, "rm /data/fill && timeout 120 sh -c 'until dd if=/dev/zero of=/data/again bs=1M count=16 conv=fsync; do sleep 1; done'")
+}
+
+// Each open file of a volume takes descriptors of the guest's kernel, and so does each connection to the agent.
+func TestOpenFilesOfAVolumeLeaveRoomForRequests(t *testing.T) {
+	t.Parallel()
+	server := harness.Shared(t)
+	var volume struct{ VolumeID string }
+	server.API(t, http.MethodPost, "/volumes", harness.Object{"name": "crowded"}).Want(http.StatusCreated).JSON(&volume)
+	t.Cleanup(func() { server.API(t, http.MethodDelete, "/volumes/"+volume.VolumeID, nil) })
+	box := server.Create(t, harness.Object{"volumeMounts": []harness.Object{{"name": "crowded", "path": "/data"}}})
+	box.Run(t, `touch /data/file; read < <(python3 -c '
+import os, time
+try:
+    while True: os.open("/data/file", os.O_RDONLY)
+except OSError:
+    print(flush=True); time.sleep(600)' 2>/dev/null)`)
+
+	// Each holds its connection, so the next needs a new one.
+	processes := nativeProcesses(t, box)
+	for range 20 {
+		events, err := processes.Start(t.Context(), shellRequest("exec sleep 600"))
+		noError(t, err)
+		started(t, events)
+	}
 }

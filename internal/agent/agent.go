@@ -47,11 +47,16 @@ func Run() error {
 		slog.Warn("/tmp is not set up", "error", err)
 	}
 
+	// Tunnels come over the link, and so do all calls of a node that knows no door.
 	listener, err := listen(listenAddress, nodeAddress)
 	if err != nil {
 		return err
 	}
-	return newAgent("/").serve(listener)
+	door, err := openDoor()
+	if err != nil {
+		return err
+	}
+	return newAgent("/").serve(listener, door)
 }
 
 type agent struct {
@@ -86,7 +91,7 @@ func (a *agent) routes() *http.ServeMux {
 	return mux
 }
 
-func (a *agent) serve(listener net.Listener) error {
+func (a *agent) serve(listeners ...net.Listener) error {
 	mux := a.routes()
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -99,5 +104,9 @@ func (a *agent) serve(listener net.Listener) error {
 		ConnContext: a.connections.add,
 		ConnState:   a.connections.observe,
 	}
-	return server.Serve(listener)
+	failed := make(chan error, len(listeners))
+	for _, listener := range listeners {
+		go func() { failed <- server.Serve(listener) }()
+	}
+	return <-failed
 }

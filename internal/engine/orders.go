@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -126,6 +127,9 @@ func (g *Guest) converse(ctx context.Context, conn *net.UnixConn, o order.Order,
 	packet := make([]byte, order.MaxPacket)
 	for wanted := 0; ; {
 		size, err := conn.Read(packet)
+		if errors.Is(err, io.EOF) {
+			size, err = conn.Read(packet)
+		}
 		if err != nil {
 			return g.explainSilence(ctx, err)
 		}

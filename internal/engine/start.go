@@ -28,17 +28,17 @@ type Plan struct {
 }
 
 // Start follows Spawn, and returns when the guest's kernel is up, and the agent may not be yet.
-// After a failure the caller must Destroy the guest.
-func (g *Guest) Start(ctx context.Context, plan Plan) error {
+// After a failure the caller must Destroy the guest. connects says whether its build takes Connect.
+func (g *Guest) Start(ctx context.Context, plan Plan) (connects bool, err error) {
 	if err := g.record.Cgroup.limit(plan.Limits); err != nil {
-		return fmt.Errorf("limiting the guest's cgroup: %w", err)
+		return false, fmt.Errorf("limiting the guest's cgroup: %w", err)
 	}
 	weightFile, weights := g.record.Cgroup.weights()
 	start := order.Order{
 		Verb: order.Start, Shared: plan.Shared, Link: plan.Link, Limits: plan.Limits, CPU: plan.CPU, Weights: weights, Memory: plan.Memory,
 	}
 	blobs := g.engine.blobs
-	_, err := g.carryOut(ctx, start, func(name string) (*os.File, error) {
+	reply, err := g.carryOut(ctx, start, func(name string) (*os.File, error) {
 		switch name {
 		case order.ImageFile:
 			return blobs.open(plan.Image)
@@ -57,5 +57,5 @@ func (g *Guest) Start(ctx context.Context, plan Plan) error {
 		}
 		return file, err
 	})
-	return err
+	return reply.Connects, err
 }

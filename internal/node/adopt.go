@@ -47,7 +47,7 @@ func (n *Node) adopt(g *guest, c claim) (cause string) {
 	if g.link, err = n.network.Adopt(c.Link); err != nil {
 		return "its network link is gone: " + err.Error()
 	}
-	g.agent = newAgentClient(g.link.Dial)
+	g.agent, g.connects = newAgentClient(g.dial), c.Connects
 	if kept, err := blob.ReadState(g.file(packsDir)); err == nil {
 		g.packNames.Store(new(kept.Packs()))
 	}

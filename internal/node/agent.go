@@ -11,6 +11,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"hutch/internal/clock"
 	"hutch/internal/gen/guestv1"
 	"hutch/internal/gen/hutchv1"
 )
@@ -23,6 +24,8 @@ const (
 	maxAgentReply = 64 << 10
 	// rehearsalPatience is short, since a rehearsal only saves time.
 	rehearsalPatience = 2 * time.Second
+	// exitLag allows for a guest's connections closing before its exit is known.
+	exitLag = 200 * time.Millisecond
 )
 
 // agentClient is the node's own connection to a guest's agent.
@@ -92,12 +95,17 @@ func (g *guest) awaitAgent(ctx context.Context) error {
 	}()
 	for wait := time.Millisecond; ; wait += wait / 4 {
 		_, err := g.agent.Ping(ctx, &guestv1.PingRequest{})
-		switch {
-		case err == nil:
+		if err == nil {
 			return nil
+		}
+		refused := errors.Is(err, syscall.ECONNREFUSED)
+		if !refused {
+			_ = clock.Sleep(ctx, exitLag)
+		}
+		switch {
 		case g.exited():
 			return fmt.Errorf("the guest ended as it started: %s", g.Cause())
-		case ctx.Err() != nil || !errors.Is(err, syscall.ECONNREFUSED):
+		case ctx.Err() != nil || !refused:
 			// Not wrapped: the agent must not choose the code of the node's error.
 			return errors.New("the guest's agent does not answer: " + err.Error())
 		}

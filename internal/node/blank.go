@@ -38,7 +38,7 @@ func (n *Node) spawn(runtime string) (_ *guest, err error) {
 	if g.link, err = n.network.Acquire(); err != nil {
 		return nil, fmt.Errorf("making the guest's link: %w", err)
 	}
-	g.agent = newAgentClient(g.link.Dial)
+	g.agent = newAgentClient(g.dial)
 	return g, g.Spawn(build, g.link.InNamespace)
 }
 

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"sync"
 	"syscall"
 	"time"
 
@@ -33,12 +32,12 @@ func (n *Node) Dial(ctx context.Context, which *nodev1.Run, port int) (net.Conn,
 	defer cancel()
 	defer context.AfterFunc(r.ended, cancel)()
 
-	conn, err := r.guest.link.Dial(ctx, port)
+	conn, err := r.guest.dial(ctx, port)
 	if errors.Is(err, syscall.ECONNREFUSED) && port != agentPort {
 		conn, err = r.guest.tunnel(ctx, port)
 	}
 	if err == nil {
-		conn, err = r.connections.track(conn.(*net.TCPConn), port)
+		conn, err = r.connections.track(conn, port)
 	}
 	if err != nil && r.ended.Err() != nil {
 		return nil, errGone(which)
@@ -46,7 +45,15 @@ func (n *Node) Dial(ctx context.Context, which *nodev1.Run, port int) (net.Conn,
 	return conn, err
 }
 
-// tunnel asks the agent for a connection to the guest's loopback.
+func (g *guest) dial(ctx context.Context, port int) (net.Conn, error) {
+	if port == agentPort && g.connects {
+		return g.Connect()
+	}
+	return g.link.Dial(ctx, port)
+}
+
+// tunnel asks the agent for a connection to the guest's loopback. It crosses the
+// link, where a reset can tell a cut reply from a whole one.
 func (g *guest) tunnel(ctx context.Context, port int) (net.Conn, error) {
 	conn, err := g.link.Dial(ctx, agentPort)
 	if err != nil {
@@ -85,48 +92,3 @@ func requestTunnel(conn net.Conn, port int) error {
 }
 
 const maxTunnelReply = 1024
-
-// connections is the open connections to one run.
-type connections struct {
-	mu sync.Mutex
-	// open has the port that each leads to.
-	open   map[*net.TCPConn]int
-	closed bool
-}
-
-// trackedConn keeps the methods of a TCP connection, CloseWrite among them.
-type trackedConn struct {
-	*net.TCPConn
-	set *connections
-}
-
-func (c *connections) track(conn *net.TCPConn, port int) (net.Conn, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.closed {
-		return nil, errors.Join(net.ErrClosed, conn.Close())
-	}
-	if c.open == nil {
-		c.open = map[*net.TCPConn]int{}
-	}
-	c.open[conn] = port
-	return trackedConn{conn, c}, nil
-}
-
-func (t trackedConn) Close() error {
-	t.set.mu.Lock()
-	delete(t.set.open, t.TCPConn)
-	t.set.mu.Unlock()
-	return t.TCPConn.Close()
-}
-
-func (c *connections) closeAll() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for conn := range c.open {
-		// A reset, since nobody will be there to answer a FIN.
-		_ = conn.SetLinger(0)
-		_ = conn.Close()
-	}
-	c.open, c.closed = nil, true
-}

@@ -22,6 +22,8 @@ type guest struct {
 	link  *network.Link
 	agent *agentClient
 	unpin func()
+	// connects is false for a build whose agent is reached only over the link.
+	connects bool
 	// owner is the id of the sandbox that the guest has become, if any.
 	owner atomic.Pointer[string]
 	// packNames are those of its last state that the next may share in the bucket.
@@ -108,7 +110,7 @@ func (n *Node) launch(ctx context.Context, from origin, volumes []*nodev1.Volume
 	}
 	defer plug.Socket.Close()
 	plan.Socket, plan.Link = plug.Socket, order.Link(plug.Addresses)
-	if err := g.Start(ctx, plan); err != nil {
+	if g.connects, err = g.Start(ctx, plan); err != nil {
 		return nil, err
 	}
 	if err := g.awaitAgent(ctx); err != nil {
@@ -164,16 +166,17 @@ const (
 
 // claim is what the next process needs in order to adopt a run.
 type claim struct {
-	Sandbox string    `json:"sandbox"`
-	Run     int64     `json:"run"`
-	Link    string    `json:"link"`
-	Base    blob.Base `json:"base"`
+	Sandbox  string    `json:"sandbox"`
+	Run      int64     `json:"run"`
+	Link     string    `json:"link"`
+	Base     blob.Base `json:"base"`
+	Connects bool      `json:"connects,omitempty"`
 }
 
 func (g *guest) file(name string) string { return filepath.Join(g.Dir, name) }
 
 func (g *guest) writeClaim(r *run) error {
-	text, err := json.Marshal(claim{Sandbox: r.id, Run: r.number, Link: g.link.Name(), Base: g.base})
+	text, err := json.Marshal(claim{Sandbox: r.id, Run: r.number, Link: g.link.Name(), Base: g.base, Connects: g.connects})
 	if err != nil {
 		return err
 	}

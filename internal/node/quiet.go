@@ -2,10 +2,7 @@ package node
 
 import (
 	"context"
-	"net"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"hutch/internal/clock"
 )
@@ -30,26 +27,8 @@ func (c *connections) awaitQuiet(ctx context.Context) {
 }
 
 func (c *connections) quietFor() time.Duration {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	quiet := quietTime
-	for conn, port := range c.open {
-		if port == agentPort {
-			quiet = min(quiet, sinceLastSent(conn))
-		}
+	if last := c.lastSent.Load(); last != nil {
+		return time.Since(*last)
 	}
-	return quiet
-}
-
-// sinceLastSent asks the kernel, so that no write pays for it.
-func sinceLastSent(conn *net.TCPConn) time.Duration {
-	since := quietTime
-	if raw, err := conn.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { // One that is closed is quiet.
-			if info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
-				since = time.Duration(info.Last_data_sent) * time.Millisecond
-			}
-		})
-	}
-	return since
+	return quietTime
 }

@@ -23,6 +23,7 @@ type guest struct {
 	loader *boot.Loader
 	calls  controlCalls
 	watch  *sentry.Watch
+	door   sentry.Door
 	frozen bool
 
 	memory, disk packed
@@ -47,7 +48,7 @@ func (g *guest) start(r *request) error {
 	if err != nil {
 		return err
 	}
-	if g.watch, err = sentry.Prepare(r.Limits, setBusy, (&spinner{}).set); err != nil {
+	if g.watch, err = sentry.Prepare(r.Limits, setBusy, (&spinner{}).set, &g.door); err != nil {
 		return err
 	}
 	defer g.watch.Spread()()
@@ -97,7 +98,15 @@ func (g *guest) start(r *request) error {
 	if err != nil {
 		return err
 	}
+	r.outcome.Connects = true
 	return finishLayer()
+}
+
+func (g *guest) connect(r *request) error {
+	for _, socket := range r.sockets {
+		g.door.Admit(kernelOf(g.loader), socket)
+	}
+	return nil
 }
 
 func weigher(file *os.File, weights order.Weights) (setBusy func(bool)) {

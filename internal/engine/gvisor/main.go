@@ -50,7 +50,7 @@ func Main() {
 			if err != nil {
 				die(err)
 			}
-			verbs = map[string]func(*request) error{order.Save: g.save, order.Thaw: g.thaw, order.Export: g.export}
+			verbs = map[string]func(*request) error{order.Save: g.save, order.Thaw: g.thaw, order.Export: g.export, order.Connect: g.connect}
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"sync"
 	"syscall"
@@ -32,6 +33,8 @@ func listen() (*listener, error) {
 type request struct {
 	order.Order
 	conn *unet.Socket
+	// sockets came with the order.
+	sockets []int
 	// asking is held for each exchange, since memory and disk are saved side by side.
 	asking sync.Mutex
 	// outcome is the last reply.
@@ -54,7 +57,7 @@ func (l *listener) next() (*request, error) {
 		if r.conn, err = unet.NewSocket(fd); err != nil {
 			return nil, err
 		}
-		if _, err := r.receive(&r.Order); err == nil {
+		if r.sockets, err = r.receive(&r.Order); err == nil {
 			return r, nil
 		}
 		_ = r.conn.Close()
@@ -62,6 +65,13 @@ func (l *listener) next() (*request, error) {
 }
 
 func (r *request) receive(message any) (fds []int, err error) {
+	if fds, err = r.receiveOnce(message); errors.Is(err, io.EOF) {
+		return r.receiveOnce(message)
+	}
+	return fds, err
+}
+
+func (r *request) receiveOnce(message any) (fds []int, err error) {
 	packet, reader := make([]byte, order.MaxPacket), r.conn.Reader(true)
 	reader.EnableFDs(order.MaxFiles)
 	size, err := reader.ReadVec([][]byte{packet})

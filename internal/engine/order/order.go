@@ -14,6 +14,9 @@
 //	engine: Reply with Wants, any number of times, each answered by a Grant
 //	engine: Reply without Wants
 //
+// Linux can report the end of such a connection just ahead of its last packet, so
+// both sides read once more after an end.
+//
 // A grant holds files and never a directory, so that a guest which took over its
 // kernel could reach nothing else. Those that guests share come from a read-only mount.
 package order
@@ -43,6 +46,9 @@ const (
 	Thaw = "thaw"
 	// Export writes the guest's writable layer to OutputFile, as a tar.
 	Export = "export"
+	// Connect passes the agent a connection: a non-blocking stream socket, which comes
+	// with the order's own packet. Nobody waits for the reply.
+	Connect = "connect"
 )
 
 // The files that an engine can want.
@@ -64,6 +70,9 @@ const (
 	// PackPrefix starts the names of the files of a state that later states can share.
 	PackPrefix = StatePrefix + "pack_"
 )
+
+// BellFD is the agent's eventfd, which its kernel signals for each Connect.
+const BellFD = 63
 
 // ProgramsMount is where a guest finds the agent.
 const ProgramsMount = "/.hutch"
@@ -104,6 +113,8 @@ type Reply struct {
 	Keeps []string `json:"keeps,omitempty"`
 	// DiskBytes is what a Start from the new state will write to DiskFile, if that is known.
 	DiskBytes int64 `json:"disk_bytes,omitempty"`
+	// Connects says, at the end of Start, that this build takes Connect.
+	Connects bool `json:"connects,omitempty"`
 }
 
 // Grant names the files that come with it, in order. Those that do not exist are left out.

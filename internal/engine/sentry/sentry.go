@@ -1,10 +1,10 @@
 // Package sentry adds to gVisor's kernel what it lacks for Hutch: a limit on
-// memory that costs a process rather than the sandbox, a limit on tasks, and
-// a say in how the host schedules the guest.
+// memory that costs a process rather than the sandbox, a limit on tasks, a say
+// in how the host schedules the guest, and a short way from the server to the agent.
 //
 // It runs inside the sentry, under its seccomp filter, and so holds while the
 // server is down. It works by wrapping entries of the exported system call
-// table, and keeps no state that a checkpoint would need.
+// table, and a checkpoint needs nothing of it but the agent's open connections.
 package sentry
 
 import (
@@ -21,7 +21,7 @@ import (
 
 // Prepare installs the wrappers. It must run before the kernel starts. setBusy
 // is told when the guest begins and ceases to want a processor all the time.
-func Prepare(limits order.Limits, setBusy func(bool), spin func(Spinning)) (*Watch, error) {
+func Prepare(limits order.Limits, setBusy func(bool), spin func(Spinning), door *Door) (*Watch, error) {
 	threads, err := newAffinity()
 	if err != nil {
 		return nil, err
@@ -33,6 +33,7 @@ func Prepare(limits order.Limits, setBusy func(bool), spin func(Spinning)) (*Wat
 	reportCutConnections(calls)
 	offerVolumes(calls)
 	offerBatches(calls)
+	door.offer(calls)
 	lengthenNaps(calls)
 	guard(calls, func(t *kernel.Task, _ arch.SyscallArguments) error {
 		// Cheaper than isAgent, and a mistake costs only speed.

@@ -38,8 +38,24 @@ func closeFD(fd *int) {
 	}
 }
 
+// highestFD leaves a quarter of the engine's descriptors to the server's orders and connections.
+var highestFD = func() int {
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // It fails only for an unknown resource.
+	return int(limit.Cur / 4 * 3)
+}()
+
+func openAt(dir int, name string, flags int) (int, error) {
+	fd, err := unix.Openat(dir, name, flags|unix.O_CLOEXEC, 0)
+	if fd > highestFD {
+		closeFD(&fd)
+		return noFD, unix.ENFILE
+	}
+	return fd, err
+}
+
 func openChild(dir int, name string) (int, error) {
-	return unix.Openat(dir, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	return openAt(dir, name, unix.O_PATH|unix.O_NOFOLLOW)
 }
 
 // openBelow takes one step at a time, so that the host follows no link.
@@ -57,7 +73,7 @@ func reopen(fd, flags int) (int, error) {
 	if fd == noFD {
 		return noFD, unix.ESTALE
 	}
-	return unix.Openat(procSelfFD, strconv.Itoa(fd), flags|unix.O_CLOEXEC, 0)
+	return openAt(procSelfFD, strconv.Itoa(fd), flags)
 }
 
 func statFD(fd int) (stat unix.Statx_t, err error) {
