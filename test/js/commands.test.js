@@ -117,6 +117,11 @@ test('input past the message limit is refused, and none of it is written', async
   assert.equal((await handle.wait()).stdout, '0\n')
 })
 
+test('a program that prints to a pipe is told to write 8 KiB at a time', async () => {
+  const script = 'import os; print(os.fstat(1).st_blksize, os.fstat(os.open("/etc/hosts", 0)).st_blksize)'
+  assert.equal((await commands.run(`python3 -c '${script}'`)).stdout, '8192 4096\n')
+})
+
 test('list shows what runs, as it was sent', async () => {
   const handle = await background('sleep 600', { cwd: '/tmp', envs: { A: 'b' } })
   const listed = async () => (await commands.list()).find(({ pid }) => pid === handle.pid)
