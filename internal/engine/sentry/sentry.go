@@ -35,6 +35,7 @@ func Prepare(limits order.Limits, setBusy func(bool), spin func(Spinning), door 
 	offerBatches(calls)
 	door.offer(calls)
 	lengthenNaps(calls)
+	lengthenSleep(calls)
 	widenPipeBlocks(calls)
 	guard(calls, func(t *kernel.Task, _ arch.SyscallArguments) error {
 		// Cheaper than isAgent, and a mistake costs only speed.
