@@ -1,22 +1,39 @@
-"""Times a job of rows/width.js in Python: width.py sync|async JOB ROUNDS CASES prints milliseconds."""
+"""The jobs of width/ in Python: width.py sync|async JOB does a round for each case that it reads."""
 
 import asyncio
 import inspect
 import json
-import os
 import sys
 import time
 import uuid
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import Any
 
-from e2b import AsyncTemplate, AsyncVolume, PtySize, SandboxQuery, Template, Volume
-from e2b_code_interpreter import AsyncSandbox, Sandbox
+import e2b
+import e2b_code_interpreter
 
-CLIENT, JOB, ROUNDS, CASES = sys.argv[1:]
+CLIENT, JOB = sys.argv[1:]
 IS_ASYNC = CLIENT == "async"
-BOXES: Any = AsyncSandbox if IS_ASYNC else Sandbox
-TEMPLATES: Any = AsyncTemplate if IS_ASYNC else Template
+BOXES: Any = e2b_code_interpreter.AsyncSandbox if IS_ASYNC else e2b_code_interpreter.Sandbox
+SECRETS: Any = e2b.AsyncSecret if IS_ASYNC else e2b.Secret
+TEMPLATES: Any = e2b.AsyncTemplate if IS_ASYNC else e2b.Template
+VOLUMES: Any = e2b.AsyncVolume if IS_ASYNC else e2b.Volume
+
+
+@dataclass
+class Case:
+    id: str
+    size: int
+    dir: str
+    box: Any
+    given: Any = None
+
+    @property
+    def numbers(self) -> range:
+        return range(1, self.size + 1)
 
 
 async def done(result: Any) -> Any:
@@ -24,91 +41,155 @@ async def done(result: Any) -> Any:
     return await result if inspect.isawaitable(result) else result
 
 
-async def watch(box: Any, size: int) -> None:
+async def length(result: Any) -> int:
+    return len(await done(result))
+
+
+async def field(result: Any, name: str) -> Any:
+    return getattr(await done(result), name)
+
+
+async def count_items(pages: Any) -> int:
+    count = 0
+    while pages.has_next:
+        count += await length(pages.next_items())
+    return count
+
+
+# The round that warms up fills these.
+@cache
+def large_file(directory: str) -> bytes:
+    return Path(directory, "data").read_bytes()
+
+
+@cache
+def many_files(directory: str) -> list[dict[str, str]]:
+    return [{"path": f"many/{file.name}", "data": file.read_text()} for file in Path(directory).iterdir()]
+
+
+async def read_files(c: Case) -> int:
+    return sum([await length(c.box.files.read(f"many/{10000 + i}", format="bytes")) for i in c.numbers])
+
+
+async def stream(c: Case) -> int:
+    chunks = await done(c.box.files.read("large", format="stream"))
+    return sum([len(chunk) async for chunk in chunks] if IS_ASYNC else map(len, chunks))
+
+
+async def watch(c: Case) -> int:
     events: list[Any] = []
-    handle = await done(box.files.watch_dir("wide", *[events.append] * IS_ASYNC))
-    await done(box.commands.run(f"cd wide; seq {size} | xargs mkdir"))
-    while len(events) < size:
+    handle = await done(c.box.files.watch_dir("wide", *[events.append] * IS_ASYNC))
+    await done(c.box.commands.run(f"cd wide; seq {c.size} | xargs mkdir"))
+    deadline = time.monotonic() + 60
+    while len(events) < c.size and time.monotonic() < deadline:
         events += await asyncio.sleep(0.001, []) if IS_ASYNC else handle.get_new_events()
     await done(handle.stop())
+    return len(events)
 
 
-async def send(box: Any, size: int) -> None:
-    handle = await done(box.commands.run(f"head -c {size}K >/dev/null", background=True, stdin=True))
-    await done(box.commands.send_stdin(handle.pid, bytes(size << 10)))
-    await done(handle.wait())
+async def send(c: Case) -> Any:
+    handle = await done(c.box.commands.run(f"head -c {c.size}K | wc -c", background=True, stdin=True))
+    await done(c.box.commands.send_stdin(handle.pid, bytes(c.size << 10)))
+    return await field(handle.wait(), "stdout")
 
 
-async def show(box: Any) -> None:
-    handle = await done(box.pty.create(PtySize(rows=24, cols=80), *[lambda _: None] * IS_ASYNC))
-    await done(box.pty.send_stdin(handle.pid, b"exec cat text\n"))
-    await done(handle.wait())
+async def show(c: Case) -> int:
+    shown: list[bytes] = []
+    handle = await done(c.box.pty.create(e2b.PtySize(rows=24, cols=80), *[shown.append] * IS_ASYNC))
+    await done(c.box.pty.send_stdin(handle.pid, b"exec cat text\n"))
+    await done(handle.wait() if IS_ASYNC else handle.wait(on_pty=shown.append))
+    return b"".join(shown).count(b"%")
 
 
-async def list_beside(box: Any, size: int) -> None:
-    pages, count = BOXES.list(SandboxQuery(metadata={"beside": box.sandbox_id})), 0
-    while pages.has_next:
-        count += len(await done(pages.next_items()))
-    if count != size:
-        raise ValueError(f"{count} sandboxes were listed, not {size}")
+async def print_lines(c: Case) -> int:
+    logs = await field(c.box.run_code(f"for i in range({c.size}): print(i)"), "logs")
+    return "".join(logs.stdout).count("\n")
 
 
-async def fork(box: Any, size: int) -> None:
-    for copy in await done(box.fork(count=size)):
-        await done(copy.kill())
+async def return_rows(c: Case) -> int:
+    results = await field(c.box.run_code(f'import pandas; pandas.DataFrame({{"n": range({c.size})}})'), "results")
+    return len(results[0].data["n"])
 
 
-def build(steps: int = 0, files: str | None = None) -> Any:
-    template = TEMPLATES(file_context_path=files).from_base_image().run_cmd(f"echo {uuid.uuid4()}")
-    for step in range(steps):
+async def list_volumes(c: Case) -> int:
+    return sum(volume.name.startswith(c.id) for volume in await done(VOLUMES.list()))
+
+
+async def fork(c: Case) -> str:
+    return " ".join(copy.sandbox_id for copy in await done(c.box.fork(count=c.size)))
+
+
+async def kill(c: Case) -> None:
+    await asyncio.gather(*(done(BOXES.kill(copy)) for copy in c.given.split()))
+
+
+def build(c: Case, copy: bool) -> Any:
+    template = TEMPLATES(file_context_path=c.dir).from_base_image().run_cmd(f"echo {uuid.uuid4()}")
+    if copy:
+        return TEMPLATES.build(template.copy(".", "wide"), c.id)
+    for step in c.numbers:
         template = template.run_cmd(f"touch {step}")
-    return TEMPLATES.build(template.copy(".", "wide") if files else template, "bench-wide")
+    return TEMPLATES.build(template, c.id)
 
 
-async def work_for(box: Any, size: int, made: Any) -> Callable[[], Awaitable[Any] | Any]:
-    if JOB == "write files":
-        batch = [{"path": f"many/{i}", "data": os.urandom(1000).hex()} for i in range(size)]
-        return lambda: box.files.write_files(batch)
-    if JOB == "upload MiB":
-        data = os.urandom(size << 20)
-        return lambda: box.files.write("uploaded", data)
-    if JOB.endswith("a volume"):
-        name = (await done(box.commands.run("printf $VOLUME"))).stdout
-        volume = await done((AsyncVolume if IS_ASYNC else Volume).connect(name))
-        if JOB.startswith("list"):
-            return lambda: volume.list("/")
-        data = os.urandom(size << 20)
-        return lambda: volume.write_file("/large", data, force=True)
-    return {
-        "list entries": lambda: box.files.list("wide"),
-        "remove files": lambda: box.files.remove("wide"),
-        "watch events": lambda: watch(box, size),
-        "download MiB": lambda: box.files.read("large", format="bytes"),
-        "output MiB": lambda: box.commands.run("cat text"),
-        "input KiB": lambda: send(box, size),
-        "terminal KiB": lambda: show(box),
-        "print lines in a cell": lambda: box.run_code(f"for i in range({size}): print(i)"),
-        "list sandboxes": lambda: list_beside(box, size),
-        "fork copies and kill them": lambda: fork(box, size),
-        "build steps": lambda: build(steps=size),
-        "copy files into a build": lambda: build(files=made),
-    }[JOB]
-
-
-async def measure(case: dict[str, Any]) -> list[float]:
-    box = await done(BOXES.connect(case["id"]))
-    work, samples = await work_for(box, case["size"], case.get("made")), []
-    for _ in range(int(ROUNDS) + 1):
-        if "before" in case:
-            await done(box.commands.run(case["before"]))
-        start = time.perf_counter()
-        await done(work())
-        samples.append(1000 * (time.perf_counter() - start))
-    return samples[1:]
+JOBS: dict[str, Callable[[Case], Awaitable[Any] | Any]] = {
+    "write N files": lambda c: c.box.files.write_files(many_files(c.dir)),
+    "read N files": read_files,
+    "list N entries": lambda c: length(c.box.files.list("wide")),
+    "remove N files": lambda c: c.box.files.remove("wide"),
+    "watch N events": watch,
+    "upload N MiB": lambda c: c.box.files.write("uploaded", large_file(c.dir)),
+    "download N MiB": lambda c: length(c.box.files.read("large", format="bytes")),
+    "stream N MiB": stream,
+    "output N MiB": lambda c: length(field(c.box.commands.run("cat text"), "stdout")),
+    "input N KiB": send,
+    "terminal N KiB": show,
+    "pass N variables": lambda c: field(
+        c.box.commands.run("env | grep -c ^WIDE", envs={f"WIDE{i}": "value" for i in c.numbers}), "stdout"
+    ),
+    "list N processes": lambda c: length(c.box.commands.list()),
+    "print N lines in a cell": print_lines,
+    "return N rows from a cell": return_rows,
+    "list N entries of a volume": lambda c: length(c.given.list("/")),
+    "write N MiB to a volume": lambda c: c.given.write_file("/large", large_file(c.dir)),
+    "read N MiB from a volume": lambda c: length(c.given.read_file("/large", format="bytes")),
+    "list N volumes": list_volumes,
+    "list N sandboxes": lambda c: count_items(BOXES.list(e2b.SandboxQuery(metadata={"beside": c.id}))),
+    "fork N copies": fork,
+    "kill N sandboxes": kill,
+    "pause N MiB in use": lambda c: c.box.pause(),
+    "pause N files": lambda c: c.box.pause(),
+    "resume N MiB in use": lambda c: c.box.connect(),
+    "snapshot N MiB in use": lambda c: c.box.create_snapshot(name=c.id),
+    "create from a snapshot of N MiB": lambda c: field(BOXES.create(c.id), "sandbox_id"),
+    "list N snapshots": lambda c: count_items(c.box.list_snapshots()),
+    "allow N domains": lambda c: c.box.update_network(
+        {"allow_out": [f"host{i}.test" for i in c.numbers], "deny_out": [e2b.ALL_TRAFFIC]}
+    ),
+    "list N secrets": lambda c: count_items(SECRETS.list()),
+    "build N steps": lambda c: build(c, copy=False),
+    "copy N files into a build": lambda c: build(c, copy=True),
+    "assign N tags": lambda c: TEMPLATES.assign_tags(c.id, [f"v{i}" for i in c.numbers]),
+}
 
 
 async def main() -> None:
-    print(json.dumps([await measure(case) for case in json.loads(CASES)]))
+    handles: dict[str, Any] = {}
+
+    async def connected(kind: Any, name: str) -> Any:
+        if name not in handles:
+            handles[name] = await done(kind.connect(name))
+        return handles[name]
+
+    for line in sys.stdin:
+        sent = json.loads(line)
+        case = Case(**sent, box=await connected(BOXES, sent["id"]))
+        if JOB.endswith("a volume"):
+            case.given = await connected(VOLUMES, case.given)
+        start = time.perf_counter()
+        result = await done(JOBS[JOB](case))
+        elapsed = 1000 * (time.perf_counter() - start)
+        print(json.dumps({"ms": elapsed, "result": result if isinstance(result, int | str) else None}), flush=True)
 
 
 asyncio.run(main())

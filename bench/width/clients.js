@@ -1,0 +1,57 @@
+// The interfaces that users call. `way` is the field of a job that a client needs, and
+// `open` makes of it a function that does one round of a case and gives { ms, result }.
+import assert from 'node:assert/strict'
+import { spawn } from 'node:child_process'
+import { once } from 'node:events'
+import { createInterface } from 'node:readline'
+import { host, sh } from '../../test/js/helpers.js'
+
+export const envdHeaders = (sandbox) => [`E2b-Sandbox-Id: ${sandbox.sandboxId}`, 'E2b-Sandbox-Port: 49983', `X-Access-Token: ${sandbox.envdAccessToken}`]
+
+export const inGuest = (script) => ({ sandbox, size }) => sh(sandbox, script, { envs: { SIZE: `${size}` } })
+
+// `envd PATH ARGS...` is curl to the sandbox's own API.
+const prelude = 'envd() { curl -sSf -H @- "$E2B_SANDBOX_URL$@" <<<$HEADERS; }; '
+
+/** The script runs in the case's directory, with $ID, $SIZE and $GIVEN. */
+export const onHost = (script) => ({ sandbox, id, size, dir, given = '' }) =>
+  host('env', '-C', dir, `ID=${id}`, `SIZE=${size}`, `GIVEN=${given}`, `HEADERS=${envdHeaders(sandbox).join('\n')}`, 'bash', '-eo', 'pipefail', '-c', prelude + script)
+
+/** Starts a program that ends with the row, and gives a way to write to it and to read its next line. */
+export function startProgram(b, program, ...args) {
+  const child = spawn(program, args, { stdio: ['pipe', 'pipe', 'inherit'] })
+  const [closed, lines] = [once(child, 'close'), createInterface(child.stdout)[Symbol.asyncIterator]()]
+  b.after(() => (child.kill(), closed))
+  return { stdin: child.stdin, line: async () => (await lines.next()).value ?? assert.fail(`${program} has ended`) }
+}
+
+const timed = (work) => async (made) => {
+  const start = performance.now()
+  const result = await work(made)
+  return { ms: performance.now() - start, result }
+}
+
+/** width.py has each job that the JS SDK has, under the same name. */
+const python = (client) => (_, job, b) => {
+  const { stdin, line } = startProgram(b, 'python', 'bench/width.py', client, job)
+  return async ({ id, size, dir, given }) => {
+    stdin.write(`${JSON.stringify({ id, size, dir, given })}\n`)
+    return JSON.parse(await line())
+  }
+}
+
+const script = (way) => timed(onHost(way))
+
+export const clients = {
+  JS: { way: 'js', open: timed },
+  Python: { way: 'js', open: python('sync') },
+  'async Python': { way: 'js', open: python('async') },
+  hutch: { way: 'hutch', open: script },
+  e2b: { way: 'e2b', open: script },
+  grpcurl: { way: 'grpc', open: timed },
+  'native grpcurl': { way: 'native', open: timed },
+  // For what travels beside gRPC as plain HTTP.
+  curl: { way: 'curl', open: script },
+  // For what a sandbox's own programs do, whichever client starts them.
+  'in the guest': { way: 'guest', open: (way) => timed(inGuest(way)) },
+}

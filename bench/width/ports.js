@@ -1,0 +1,26 @@
+// The SDKs only name a port's host, so curl calls it: through the gateway, or through `hutch forward`.
+import { startServer } from '../../test/js/ports.js'
+import { startProgram } from './clients.js'
+import { largeLocalFile, MiB } from './files.js'
+
+/** `request` gives the rest of curl's command line for an origin. */
+function viaPort(usual, request, more) {
+  return {
+    usual,
+    async setUp({ b, sandbox, id }) {
+      await startServer(sandbox, '0.0.0.0:3000')
+      const [address] = (await startProgram(b, 'hutch', 'forward', id, ':3000').line()).match(/127\S+/)
+      return { given: address }
+    },
+    hutch: `curl -sSf ${request('$GIVEN')}`,
+    curl: `curl -sSf -H "E2b-Sandbox-Id: $ID" -H 'E2b-Sandbox-Port: 3000' ${request('$E2B_SANDBOX_URL')}`,
+    ...more,
+  }
+}
+
+export default {
+  'send N requests to a port': viaPort(30, (origin) => `"${origin}/hello?[1-$SIZE]" | grep -o hello | wc -l`),
+  'open N connections to a port': viaPort(10, (origin) => `-H 'Connection: close' "${origin}/hello?[1-$SIZE]" | grep -o hello | wc -l`),
+  'download N MiB from a port': viaPort(10, (origin) => `${origin}/bytes?mib=$SIZE -o /dev/null -w '%{size_download}'`, { each: MiB }),
+  'upload N MiB to a port': viaPort(10, (origin) => `${origin}/discard -T data -w '%{size_upload}'`, { each: MiB, prepare: largeLocalFile }),
+}
