@@ -1,4 +1,4 @@
-"""The jobs of width/ in Python: width.py sync|async JOB does a round for each case that it reads."""
+"""The jobs of width/ in Python: width.py sync|async does a round for each case that it reads."""
 
 import asyncio
 import inspect
@@ -8,15 +8,14 @@ import time
 import uuid
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import e2b
 import e2b_code_interpreter
 
-CLIENT, JOB = sys.argv[1:]
-IS_ASYNC = CLIENT == "async"
+IS_ASYNC = sys.argv[1] == "async"
 BOXES: Any = e2b_code_interpreter.AsyncSandbox if IS_ASYNC else e2b_code_interpreter.Sandbox
 SECRETS: Any = e2b.AsyncSecret if IS_ASYNC else e2b.Secret
 TEMPLATES: Any = e2b.AsyncTemplate if IS_ASYNC else e2b.Template
@@ -25,6 +24,7 @@ VOLUMES: Any = e2b.AsyncVolume if IS_ASYNC else e2b.Volume
 
 @dataclass
 class Case:
+    job: str
     id: str
     size: int
     dir: str
@@ -56,13 +56,12 @@ async def count_items(pages: Any) -> int:
     return count
 
 
-# The round that warms up fills these.
-@cache
+@lru_cache(1)
 def large_file(directory: str) -> bytes:
     return Path(directory, "data").read_bytes()
 
 
-@cache
+@lru_cache(1)
 def many_files(directory: str) -> list[dict[str, str]]:
     return [{"path": f"many/{file.name}", "data": file.read_text()} for file in Path(directory).iterdir()]
 
@@ -184,10 +183,15 @@ async def main() -> None:
     for line in sys.stdin:
         sent = json.loads(line)
         case = Case(**sent, box=await connected(BOXES, sent["id"]))
-        if JOB.endswith("a volume"):
+        if case.job.endswith("a volume"):
             case.given = await connected(VOLUMES, case.given)
+        # Reading the input is no part of the job.
+        if case.job in ("upload N MiB", "write N MiB to a volume"):
+            large_file(case.dir)
+        elif case.job == "write N files":
+            many_files(case.dir)
         start = time.perf_counter()
-        result = await done(JOBS[JOB](case))
+        result = await done(JOBS[case.job](case))
         elapsed = 1000 * (time.perf_counter() - start)
         print(json.dumps({"ms": elapsed, "result": result if isinstance(result, int | str) else None}), flush=True)
 

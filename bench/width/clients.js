@@ -1,10 +1,7 @@
 // The interfaces that users call. `way` is the field of a job that a client needs, and
 // `open` makes of it a function that does one round of a case and gives { ms, result }.
-import assert from 'node:assert/strict'
-import { spawn } from 'node:child_process'
-import { once } from 'node:events'
-import { createInterface } from 'node:readline'
 import { host, sh } from '../../test/js/helpers.js'
+import { python } from './python.js'
 
 export const envdHeaders = (sandbox) => [`E2b-Sandbox-Id: ${sandbox.sandboxId}`, 'E2b-Sandbox-Port: 49983', `X-Access-Token: ${sandbox.envdAccessToken}`]
 
@@ -17,27 +14,10 @@ const prelude = 'envd() { curl -sSf -H @- "$E2B_SANDBOX_URL$@" <<<$HEADERS; }; '
 export const onHost = (script) => ({ sandbox, id, size, dir, given = '' }) =>
   host('env', '-C', dir, `ID=${id}`, `SIZE=${size}`, `GIVEN=${given}`, `HEADERS=${envdHeaders(sandbox).join('\n')}`, 'bash', '-eo', 'pipefail', '-c', prelude + script)
 
-/** Starts a program that ends with the row, and gives a way to write to it and to read its next line. */
-export function startProgram(b, program, ...args) {
-  const child = spawn(program, args, { stdio: ['pipe', 'pipe', 'inherit'] })
-  const [closed, lines] = [once(child, 'close'), createInterface(child.stdout)[Symbol.asyncIterator]()]
-  b.after(() => (child.kill(), closed))
-  return { stdin: child.stdin, line: async () => (await lines.next()).value ?? assert.fail(`${program} has ended`) }
-}
-
 const timed = (work) => async (made) => {
   const start = performance.now()
   const result = await work(made)
   return { ms: performance.now() - start, result }
-}
-
-/** width.py has each job that the JS SDK has, under the same name. */
-const python = (client) => (_, job, b) => {
-  const { stdin, line } = startProgram(b, 'python', 'bench/width.py', client, job)
-  return async ({ id, size, dir, given }) => {
-    stdin.write(`${JSON.stringify({ id, size, dir, given })}\n`)
-    return JSON.parse(await line())
-  }
 }
 
 const script = (way) => timed(onHost(way))

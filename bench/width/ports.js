@@ -1,6 +1,7 @@
 // The SDKs only name a port's host, so curl calls it: through the gateway, or through `hutch forward`.
+import { spawn } from 'node:child_process'
+import { once } from 'node:events'
 import { startServer } from '../../test/js/ports.js'
-import { startProgram } from './clients.js'
 import { largeLocalFile, MiB } from './files.js'
 
 /** `request` gives the rest of curl's command line for an origin. */
@@ -9,8 +10,10 @@ function viaPort(usual, request, more) {
     usual,
     async setUp({ b, sandbox, id }) {
       await startServer(sandbox, '0.0.0.0:3000')
-      const [address] = (await startProgram(b, 'hutch', 'forward', id, ':3000').line()).match(/127\S+/)
-      return { given: address }
+      const forward = spawn('hutch', ['forward', id, ':3000'], { stdio: ['ignore', 'pipe', 'inherit'] })
+      b.after(() => forward.kill())
+      const [line] = await once(forward.stdout, 'data', { signal: AbortSignal.timeout(60_000) })
+      return { given: `${line}`.match(/127\S+/)[0] }
     },
     hutch: `curl -sSf ${request('$GIVEN')}`,
     curl: `curl -sSf -H "E2b-Sandbox-Id: $ID" -H 'E2b-Sandbox-Port: 3000' ${request('$E2B_SANDBOX_URL')}`,

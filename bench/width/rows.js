@@ -53,7 +53,7 @@ function row(job, name, client) {
     name: `${job.name.replace('N', 10 * job.usual)}, ${name}`,
     floor: job.floor && client.way === 'js',
     async run(b) {
-      const work = client.open(job[client.way], job.name, b)
+      const work = client.open(job[client.way], job.name)
       // The small case is cleared away first, so that no list has both.
       const small = await measure((own) => timeRounds(own, job, work, job.usual))
       const large = await timeRounds(b, job, work, 10 * job.usual)
