@@ -19,7 +19,7 @@ VERSION := $(shell packaging/version)
 
 .PHONY: install dist test-vm test-cluster installed setup-vm
 .PHONY: image test-kubernetes setup-kubernetes
-.PHONY: build run test e2e other-build bench runsc soak scale generate lint lint-go lint-clients images setup-server setup-clients setup-tests
+.PHONY: build run test e2e other-build bench bench-paused runsc soak scale generate lint lint-go lint-clients images setup-server setup-clients setup-tests
 
 # Only hutch carries the version, so that a release changes the engine only if its source did.
 build:
@@ -86,6 +86,10 @@ record: setup-server build
 # make bench ROWS='create|upload'
 bench: setup-tests setup-clients images runsc
 	ROWS='$(ROWS)' $(GO_TEST) -timeout=1h -run='^$$' -bench=. -benchtime=1x ./bench
+
+# Start-up and lists beside really paused sandboxes: make bench-paused PAUSED_SANDBOXES=300
+bench-paused: images
+	$(GO_TEST) -timeout=2h -tags=soak -run='^$$' -bench=Paused -benchtime=1x ./bench
 
 # The benchmark's baseline.
 runsc:
