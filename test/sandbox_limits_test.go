@@ -110,20 +110,20 @@ func TestBusySandboxGivesWayUntilItRests(t *testing.T) {
 	t.Parallel()
 	s := harness.Start(t, harness.Options{Args: []string{"--pool-size=0"}})
 	box := s.Create(t, nil)
-	awaitWeight := func(want int64) {
+	awaitGivingWay := func(want bool) {
 		t.Helper()
 		harness.Eventually(t, func() error {
-			if guests := s.Guests(); len(guests) != 1 || harness.GuestWeight(guests[0]) != want {
-				return fmt.Errorf("no lone guest among %v has the weight %d", guests, want)
+			if guests := s.Guests(); len(guests) != 1 || harness.GuestGivesWay(guests[0]) != want {
+				return fmt.Errorf("want one guest, with giving way %[2]t, among %[1]v", guests, want)
 			}
 			return nil
 		})
 	}
-	awaitWeight(100)
+	awaitGivingWay(false)
 	spinner := box.Run(t, "timeout 60 sh -c 'while :; do :; done' &>/dev/null & echo $!")
-	awaitWeight(1)
+	awaitGivingWay(true)
 	box.Run(t, "kill "+spinner)
-	awaitWeight(100)
+	awaitGivingWay(false)
 	wantText(t, box.Run(t, "echo ${GOMAXPROCS-unset}"), "unset")
 }
 

@@ -87,15 +87,11 @@ func (c cgroup) limit(limits order.Limits) error {
 	)
 }
 
-// weights gives the file that ranks a guest among the others when processors are
-// short. Busy is the kernel's default, so an engine that never writes it ranks
-// with the busy. Quiet is all that v2 allows.
-func (c cgroup) weights() (file string, _ order.Weights) {
-	if c.V2 {
-		return c.path("cpu.weight"), order.Weights{Busy: 100, Quiet: 100 * 100}
-	}
-	return c.path("cpu.shares"), order.Weights{Busy: 1024, Quiet: 100 * 1024}
-}
+// idleFile puts a guest in the idle class, which any other's work interrupts at once.
+// A low weight would let it finish its turn. Linux has the file since 5.15.
+const idleFile = "cpu.idle"
+
+var idleWhenBusy = order.Weights{Busy: 1, Quiet: 0}
 
 // pids lists a guest's processes, oldest first as a rule.
 func (c cgroup) pids() []int {
@@ -118,7 +114,12 @@ func (c cgroup) members() []int {
 }
 
 func (c cgroup) kill() {
-	for _, pid := range c.pids() {
+	pids := c.pids()
+	if len(pids) > 0 {
+		// Or its exit, which frees its memory, would wait for every other guest.
+		defer func() { _ = writeValue(c.path(idleFile), idleWhenBusy.Quiet) }()
+	}
+	for _, pid := range pids {
 		_ = syscall.Kill(pid, syscall.SIGKILL) // It may have exited.
 	}
 }

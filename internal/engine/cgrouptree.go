@@ -46,8 +46,8 @@ func openCgroupTree(dir string) (cgroupTree, error) {
 		}
 	}
 	// With more weight, busy guests would keep the server and its clients waiting for their turn.
-	weightFile, weights := tree.guests.weights()
-	_ = writeValue(weightFile, weights.Busy/4) // If the host refuses, only speed is lost.
+	// This is a quarter of the default. If the host refuses, only speed is lost.
+	_ = writeValue(tree.guests.path(tree.guests.pick("cpu.shares", "cpu.weight")), tree.guests.pick("256", "25"))
 	return tree, nil
 }
 

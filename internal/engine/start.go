@@ -33,9 +33,8 @@ func (g *Guest) Start(ctx context.Context, plan Plan) (connects bool, err error)
 	if err := g.record.Cgroup.limit(plan.Limits); err != nil {
 		return false, fmt.Errorf("limiting the guest's cgroup: %w", err)
 	}
-	weightFile, weights := g.record.Cgroup.weights()
 	start := order.Order{
-		Verb: order.Start, Shared: plan.Shared, Link: plan.Link, Limits: plan.Limits, CPU: plan.CPU, Weights: weights, Memory: plan.Memory,
+		Verb: order.Start, Shared: plan.Shared, Link: plan.Link, Limits: plan.Limits, CPU: plan.CPU, Weights: idleWhenBusy, Memory: plan.Memory,
 	}
 	blobs := g.engine.blobs
 	reply, err := g.carryOut(ctx, start, func(name string) (*os.File, error) {
@@ -49,13 +48,16 @@ func (g *Guest) Start(ctx context.Context, plan Plan) (connects bool, err error)
 		case order.LinkFile:
 			return plan.Socket, nil
 		case order.WeightFile:
-			return os.OpenFile(weightFile, os.O_WRONLY, 0)
+			return ifExists(os.OpenFile(g.record.Cgroup.path(idleFile), os.O_WRONLY, 0))
 		}
-		file, err := openStateFile(plan.State, name, blobs.open)
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil, errNoFile
-		}
-		return file, err
+		return ifExists(openStateFile(plan.State, name, blobs.open))
 	})
 	return reply.Connects, err
+}
+
+func ifExists(file *os.File, err error) (*os.File, error) {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, errNoFile
+	}
+	return file, err
 }

@@ -46,13 +46,10 @@ func cpuTime(cgroup string, v1 bool) time.Duration {
 	return time.Duration(readNumber(cgroup+"/cpu.stat", "usage_usec ")) * time.Microsecond
 }
 
-// GuestWeight gives a guest's claim on the processors, as a multiple of the kernel's default.
-func GuestWeight(pid int) int64 {
-	dir, v1 := cgroupOf(pid, "cpu")
-	if v1 {
-		return readNumber(dir+"/cpu.shares", "") / 1024
-	}
-	return readNumber(dir+"/cpu.weight", "") / 100
+// GuestGivesWay reports whether a guest is in the idle class.
+func GuestGivesWay(pid int) bool {
+	dir, _ := cgroupOf(pid, "cpu")
+	return readNumber(dir+"/cpu.idle", "") == 1
 }
 
 // GuestProcessors gives how many processors the threads of guests may use, each count once.
