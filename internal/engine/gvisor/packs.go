@@ -1,6 +1,7 @@
 package gvisor
 
 import (
+	"errors"
 	"fmt"
 	"io"
 
@@ -46,18 +47,22 @@ func (p *packed) save(r *request, bundle *pack.BundleWriter, write func(*pagesWr
 	for id := range p.last.Use() {
 		sizes[id] = r.Packs[packName(id)]
 	}
-	fresh := &packFile{}
-	defer func() { _ = fresh.file.Close() }()
+	fresh := &packFiles{}
+	defer func() { _ = fresh.close() }()
 	packs := pack.NewWriter(p.last, sizes, func(id pack.ID) (io.Writer, error) {
 		one, err := r.files(packName(id))
-		fresh.file = one.take(packName(id))
-		return fresh, err
+		if err != nil {
+			return nil, err
+		}
+		file := newPackFile(one.take(packName(id)))
+		*fresh = append(*fresh, file)
+		return file, nil
 	})
 	if err := write(&pagesWriter{packs: packs, fresh: fresh}); err != nil {
 		return err
 	}
 	saved, err := packs.Finish()
-	if err != nil {
+	if err := errors.Join(err, fresh.close()); err != nil {
 		return err
 	}
 	stored, err := saved.Bytes()

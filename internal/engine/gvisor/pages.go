@@ -49,7 +49,7 @@ func onePiece(data []byte) []unix.Iovec {
 type pagesWriter struct {
 	serialIO
 	packs *pack.Writer
-	fresh *packFile
+	fresh *packFiles
 }
 
 func (*pagesWriter) MaxWriteBytes() uint64 { return 16 << 20 }
@@ -84,7 +84,7 @@ func (w *pagesWriter) AddWritev(_ int, _ uint64, _ stateio.SourceFile, ranges []
 // Finalize writes the last blocks, while the guest still cannot change them.
 func (w *pagesWriter) Finalize() error {
 	_, err := w.packs.Finish()
-	return errors.Join(err, w.fresh.flush())
+	return errors.Join(err, w.fresh.close())
 }
 
 // pagesReader gives them back, on one thread, so that the guest has a processor meanwhile.

@@ -19,13 +19,14 @@ type shelf struct {
 // save leaves out pages of zeros, cuts the rest at random, and gives the bytes written.
 func (s *shelf) save(t *testing.T, disk []byte) (written int) {
 	t.Helper()
-	sizes, fresh := map[ID]int64{}, &bytes.Buffer{}
+	sizes, fresh := map[ID]int64{}, []*bytes.Buffer{}
 	for id, pack := range s.packs {
 		sizes[id] = int64(pack.Len())
 	}
 	w := NewWriter(s.last, sizes, func(id ID) (io.Writer, error) {
-		s.packs[id] = fresh
-		return fresh, nil
+		s.packs[id] = &bytes.Buffer{}
+		fresh = append(fresh, s.packs[id])
+		return s.packs[id], nil
 	})
 	var want []byte
 	for at := 0; at < len(disk); {
@@ -56,7 +57,10 @@ func (s *shelf) save(t *testing.T, disk []byte) (written int) {
 	if check(t, err); !bytes.Equal(got, want) || len(use) > MaxPacks {
 		t.Fatalf("read %d bytes of %d from %d packs", len(got), len(want), len(use))
 	}
-	return fresh.Len()
+	for _, pack := range fresh {
+		written += pack.Len()
+	}
+	return written
 }
 
 func check(t *testing.T, err error) {
@@ -111,6 +115,17 @@ func TestSaveCostsWhatChanged(t *testing.T) {
 		if got := s.save(t, disk); got != step.want {
 			t.Errorf("%s: %d bytes were written, want %d", step.name, got, step.want)
 		}
+	}
+}
+
+func TestALargeSaveFillsTwoPacksAndTheNextKeepsBoth(t *testing.T) {
+	s, disk := newShelf(), make([]byte, onePackSize+5*stripeSize)
+	s.fill(disk)
+	if written := s.save(t, disk); written != len(disk) || len(s.packs) != 2 {
+		t.Errorf("%d bytes of %d went into %d packs", written, len(disk), len(s.packs))
+	}
+	if written := s.save(t, disk); written != 0 {
+		t.Errorf("the next save wrote %d bytes", written)
 	}
 }
 

@@ -11,25 +11,35 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-const blockSize = 256 << 10
+const (
+	blockSize = 256 << 10
+	// The host lets one thread at a time write to a file. So past onePackSize, new
+	// blocks go to each of newPacks in turn, a stripe at a time.
+	onePackSize, newPacks, stripeSize = 32 << 20, 2, 1 << 20
+)
 
 // MaxPacks bounds the packs of one disk.
-const MaxPacks = 8
+const MaxPacks = 12
 
-// Writer makes the map of a disk, and a pack of the blocks that no earlier one has.
+// Writer makes the map of a disk, and packs of the blocks that no earlier one has.
 type Writer struct {
 	known  map[xxh3.Uint128]block
 	blocks []block
 
-	// create is called for the first new block, so an unchanged disk makes no file.
-	create func(ID) (io.Writer, error)
-	id     ID
-	pack   io.Writer
-	size   int64
+	// create is called for a pack's first block, so an unchanged disk makes no file.
+	create  func(ID) (io.Writer, error)
+	fresh   [newPacks]freshPack
+	written int64
 
 	// parts is the block being gathered, which ends at the guest's offset next.
 	parts [][]byte
 	next  uint64
+}
+
+type freshPack struct {
+	id   ID
+	file io.Writer
+	size int64
 }
 
 // NewWriter builds on the packs of the last map that are still to be had, whose
@@ -39,9 +49,9 @@ func NewWriter(last Map, sizes map[ID]int64, create func(ID) (io.Writer, error))
 	use := last.Use()
 	maps.DeleteFunc(use, func(id ID, used int64) bool { return sizes[id] == 0 || used < sizes[id]/2 })
 	worthwhile := slices.SortedFunc(maps.Keys(use), func(a, b ID) int { return cmp.Compare(use[b], use[a]) })
-	worthwhile = worthwhile[:min(len(worthwhile), MaxPacks-1)]
+	worthwhile = worthwhile[:min(len(worthwhile), MaxPacks-newPacks)]
 
-	w := &Writer{known: map[xxh3.Uint128]block{}, create: create, id: ID(rand.Uint64())}
+	w := &Writer{known: map[xxh3.Uint128]block{}, create: create}
 	for _, b := range last.blocks {
 		if slices.Contains(worthwhile, b.Pack) {
 			w.known[b.Hash] = b
@@ -85,17 +95,25 @@ func (w *Writer) endBlock() (err error) {
 	hash := xxh3.Hash128(data)
 	b, ok := w.known[hash]
 	if !ok {
-		if w.pack == nil {
-			if w.pack, err = w.create(w.id); err != nil {
-				return err
-			}
-		}
-		if _, err := w.pack.Write(data); err != nil {
+		if b, err = w.write(hash, data); err != nil {
 			return err
 		}
-		b = block{Hash: hash, Pack: w.id, Offset: w.size, Size: int64(len(data))}
-		w.known[hash], w.size = b, w.size+b.Size
+		w.known[hash] = b
 	}
 	w.blocks = append(w.blocks, b)
 	return nil
+}
+
+func (w *Writer) write(hash xxh3.Uint128, data []byte) (_ block, err error) {
+	to := &w.fresh[max(0, w.written-onePackSize)/stripeSize%newPacks]
+	if to.file == nil {
+		to.id = ID(rand.Uint64())
+		if to.file, err = w.create(to.id); err != nil {
+			return block{}, err
+		}
+	}
+	b := block{Hash: hash, Pack: to.id, Offset: to.size, Size: int64(len(data))}
+	to.size, w.written = to.size+b.Size, w.written+b.Size
+	_, err = to.file.Write(data)
+	return b, err
 }
