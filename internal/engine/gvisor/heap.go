@@ -3,22 +3,17 @@ package gvisor
 import (
 	"runtime"
 	"runtime/debug"
-	"runtime/metrics"
 	"sync"
 	"time"
 
 	"gvisor.dev/gvisor/pkg/sentry/kernel"
+
+	"hutch/internal/engine/sentry"
 )
 
 // ballast spares a small heap a collection for every few megabytes. It is never
 // touched, so it takes no memory.
 var ballast []byte
-
-func metricOf(name string) int64 {
-	sample := []metrics.Sample{{Name: name}}
-	metrics.Read(sample)
-	return int64(sample[0].Value.Uint64())
-}
 
 // collector says when Go collects the kernel's garbage.
 type collector struct {
@@ -26,8 +21,9 @@ type collector struct {
 	limit int64
 
 	mu sync.Mutex
-	// postponement is nil unless one is in force.
-	postponement *int
+	// postponements counts them, so that the end of one leaves a later one in force.
+	postponements int
+	postponed     bool
 }
 
 // tendHeap follows a start, which makes little garbage and is quicker without
@@ -42,8 +38,8 @@ func tendHeap(k *kernel.Kernel) {
 	for {
 		k.WaitForIdle(rest)
 		// A collection costs as much as the live heap is large.
-		allocated := metricOf("/gc/heap/allocs:bytes")
-		trim := allocated-atTrim > littleGarbage+max(0, metricOf("/gc/heap/live:bytes")-int64(len(ballast)))/8
+		allocated := sentry.Metric("/gc/heap/allocs:bytes")
+		trim := allocated-atTrim > littleGarbage+max(0, sentry.Metric("/gc/heap/live:bytes")-int64(len(ballast)))/8
 		if trim {
 			// A pooled buffer goes only with the second collection.
 			runtime.GC()
@@ -61,22 +57,22 @@ func tendHeap(k *kernel.Kernel) {
 func (c *collector) postpone(afresh bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.postponement != nil && !afresh {
+	if c.postponed && !afresh {
 		return
 	}
-	held := metricOf("/memory/classes/total:bytes") - metricOf("/memory/classes/heap/released:bytes")
-	debug.SetMemoryLimit(min(c.limit, held+max(metricOf("/gc/heap/live:bytes"), int64(len(ballast)))))
+	held := sentry.Metric("/memory/classes/total:bytes") - sentry.Metric("/memory/classes/heap/released:bytes")
+	debug.SetMemoryLimit(min(c.limit, held+max(sentry.Metric("/gc/heap/live:bytes"), int64(len(ballast)))))
 	debug.SetGCPercent(-1)
-	c.postponement = new(int)
+	c.postponements, c.postponed = c.postponements+1, true
 	// The next collection frees this. One under 16 bytes might share its room with others.
-	runtime.AddCleanup(new([32]byte), c.resume, c.postponement)
+	runtime.AddCleanup(new([32]byte), c.resume, c.postponements)
 }
 
-func (c *collector) resume(postponement *int) {
+func (c *collector) resume(postponement int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.postponement == postponement {
-		c.postponement = nil
+	if c.postponements == postponement {
+		c.postponed = false
 		debug.SetGCPercent(100)
 		debug.SetMemoryLimit(c.limit)
 	}

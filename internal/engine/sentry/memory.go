@@ -45,10 +45,13 @@ func (m *memoryLimit) used(k *kernel.Kernel) int64 {
 	return int64(pages) + max(0, m.kernelHeap.Load()-kernelAllowance)
 }
 
-func (m *memoryLimit) measureKernelHeap() {
-	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(heap)
-	m.kernelHeap.Store(int64(heap[0].Value.Uint64()))
+func (m *memoryLimit) measureKernelHeap() { m.kernelHeap.Store(Metric("/gc/heap/live:bytes")) }
+
+// Metric reads one of the Go runtime's counts.
+func Metric(name string) int64 {
+	sample := []metrics.Sample{{Name: name}}
+	metrics.Read(sample)
+	return int64(sample[0].Value.Uint64())
 }
 
 // look kills a process if that is called for, and reports whether memory is over the limit.

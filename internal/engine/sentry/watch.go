@@ -37,7 +37,7 @@ func (w *Watch) Run(k *kernel.Kernel, nextWake func() <-chan struct{}) {
 			}
 			// One that answers request after request is seldom caught at rest.
 			w.note(running > 0 && !woke)
-			w.huddle.look(running - runningInAgent(k))
+			w.huddle.look(runningBesideAgent(k, running))
 			if over := w.memory.look(k); running > 0 || woke {
 				idle = 0
 			} else if !over {
@@ -57,13 +57,14 @@ func (w *Watch) note(running bool) {
 // Spread gives the guest all the processors, for a long job of its kernel.
 func (w *Watch) Spread() (done func()) { return w.huddle.hold() }
 
-// runningInAgent counts tasks that only pass on what the others ask for and print.
-func runningInAgent(k *kernel.Kernel) (running int) {
+// runningBesideAgent leaves out tasks that only pass on what the others ask for and print.
+// It spares the count where one task runs, since that is no parallel work either way.
+func runningBesideAgent(k *kernel.Kernel, running int) int {
 	ids := k.RootPIDNamespace()
-	if agent := ids.ThreadGroupWithID(agentID); agent != nil {
+	if agent := ids.ThreadGroupWithID(agentID); running > 1 && agent != nil {
 		for _, id := range agent.MemberIDs(ids) {
 			if t := ids.TaskWithID(id); t != nil && slices.Contains(runningStates, t.TaskGoroutineState()) {
-				running++
+				running--
 			}
 		}
 	}
