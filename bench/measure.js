@@ -45,13 +45,14 @@ class Bench {
   }
 }
 
+export const quantile = (samples, q) => samples.toSorted((a, b) => a - b)[Math.ceil(q * samples.length) - 1]
+
 /** Runs a function of a row, and sums up the samples that it returns. */
 export async function measure(run) {
   const bench = new Bench()
   try {
-    const samples = (await run(bench)).toSorted((a, b) => a - b)
-    const quantile = (q) => samples[Math.ceil(q * samples.length) - 1]
-    return { median: quantile(0.5), p99: quantile(0.99), notes: bench.notes }
+    const samples = await run(bench)
+    return { median: quantile(samples, 0.5), p99: quantile(samples, 0.99), notes: bench.notes }
   } finally {
     await bench.close()
   }

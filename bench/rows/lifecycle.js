@@ -22,11 +22,13 @@ async function roomyTemplate() {
   return (await Template.build(Template().fromTemplate('base'), 'bench-roomy', { memoryMB: 2048 })).templateId
 }
 
+const rest = () => sleep(250)
+
 const pauses = (b, rounds, sandbox, before) => b.time(rounds, () => sandbox.pause(), { before, after: async () => echo(await sandbox.connect()) })
 
 // After the round that warms up, these save only what has changed.
 const steps = {
-  pause: (b, rounds, sandbox) => pauses(b, rounds, sandbox, () => sleep(250)),
+  pause: (b, rounds, sandbox) => pauses(b, rounds, sandbox, rest),
   "resume to the first command's result": (b, rounds, sandbox) =>
     b.time(rounds, async () => echo(await sandbox.connect()), { before: () => sandbox.pause() }),
   snapshot: (b, rounds, sandbox) =>
@@ -64,11 +66,18 @@ async function withLargeFile(b) {
   return sandbox
 }
 
-const firstPause = (b, make, rounds = 2) => b.time(rounds, async (sandbox) => (await sandbox.pause(), sandbox), { before: make, after: (sandbox) => sandbox.kill() })
+const firstPause = (b, make, rounds = 7) => b.time(rounds, async (sandbox) => (await sandbox.pause(), sandbox), { before: make, after: (sandbox) => sandbox.kill() })
+
+/** The rest lets a virtual machine give its free memory back, as it does while a sandbox fills its own. */
+function writeGiB(b) {
+  const path = `${process.env.HUTCH_DATA_DIR}/../gibibyte`
+  const write = () => host('dd', 'if=/dev/zero', `of=${path}`, 'bs=256K', 'count=4096', 'conv=fsync', 'status=none')
+  return b.time(5, write, { before: () => sleep(3000), after: () => rmSync(path) })
+}
 
 async function rested(b) {
   const sandbox = await echo(await b.sandbox())
-  await sleep(250)
+  await rest()
   return sandbox
 }
 
@@ -116,7 +125,7 @@ export default [
   { name: 'pause, straight after a resume and a command', run: async (b) => pauses(b, 20, await b.sandbox()) },
   { name: 'first pause, idle', run: (b) => firstPause(b, () => rested(b), 20) },
   { name: 'first pause, 256 MiB in use', run: (b) => firstPause(b, () => holding(b, 256)) },
-  { name: 'first pause, 1 GiB in use', target: 1000, run: (b) => firstPause(b, () => holding(b, 1024)) },
+  { name: 'first pause, 1 GiB in use', target: 1000, run: (b) => firstPause(b, () => holding(b, 1024)), host: writeGiB },
   // A resume goes on loading the file in the background, and reading it waits for that.
   laterSave('pause', (sandbox) => sandbox.pause(), async (sandbox) => (await sandbox.connect()).commands.run('cat large >/dev/null', { timeoutMs: 0 })),
   laterSave('fork', (sandbox) => sandbox.fork(), (_, [copy]) => copy.kill()),

@@ -1,5 +1,7 @@
 import assert from 'node:assert/strict'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { quantile } from '../measure.js'
+import { python } from '../width/python.js'
 
 const echo = async (sandbox) => assert.equal((await sandbox.commands.run('echo hi')).stdout, 'hi\n')
 
@@ -17,6 +19,42 @@ async function createMany(b, count, together) {
   return sandboxes
 }
 
+// Where width.py looks for its first file.
+const smallFile = 'many/10001'
+
+/** `readerOf` gives a function that reads once, and says how long that took and how much came. */
+const besideBusy = (client, readerOf) => ({
+  name: `read 900 bytes beside 50 busy sandboxes, ${client}`,
+  async run(b) {
+    const quiet = await b.sandbox()
+    await quiet.files.write(smallFile, 'x'.repeat(900))
+    const read = readerOf(quiet)
+    async function reads() {
+      const samples = []
+      while (samples.length < 5000) {
+        const { ms, result } = await read()
+        assert.equal(result, 900)
+        samples.push(ms)
+      }
+      return samples
+    }
+    // Node compiles the SDK's code meanwhile. Otherwise the idle host would look slow.
+    await reads()
+    const before = await reads()
+    const crowd = await createMany(b, 50, 5)
+    for (const busy of crowd) await busy.commands.run("timeout 120 sh -c 'while :; do :; done' &>/dev/null &")
+    // The last of them has yet to count as busy.
+    await sleep(1000)
+    const samples = await reads()
+    for (const busy of crowd) await busy.kill()
+    await sleep(2000)
+    const alone = [...before, ...(await reads())]
+    b.note('its p99, over the median on an idle host', 'times', quantile(samples, 0.99) / quantile(alone, 0.5), 5)
+    b.note('the same with no busy sandbox', 'times', quantile(alone, 0.99) / quantile(alone, 0.5))
+    return samples
+  },
+})
+
 const idleCount = Number(process.env.IDLE_SANDBOXES ?? 1000)
 
 export default [
@@ -27,30 +65,18 @@ export default [
       return Promise.all(Array.from({ length: 100 }, async () => (await echo(await b.sandbox()), performance.now() - start)))
     },
   },
-  {
-    name: 'read 900 bytes beside 50 busy sandboxes',
-    async run(b) {
-      const quiet = await b.sandbox()
-      await quiet.files.write('small', 'x'.repeat(900))
-      const read = () => b.time(3000, () => quiet.files.read('small'))
-      // Node compiles the SDK's code meanwhile. Otherwise the idle host would look slow.
-      await read()
-      const alone = (await read()).toSorted((x, y) => x - y)[1500]
-      for (const busy of await createMany(b, 50, 5)) {
-        await busy.commands.run("timeout 120 sh -c 'while :; do :; done' &>/dev/null &")
-      }
-      const samples = await read()
-      b.note('its p99, over the median on an idle host', 'times', samples.toSorted((x, y) => x - y)[2969] / alone, 5)
-      return samples
-    },
-  },
+  besideBusy('JS', (quiet) => async () => {
+    const start = performance.now()
+    const { length } = await quiet.files.read(smallFile)
+    return { ms: performance.now() - start, result: length }
+  }),
+  besideBusy('Python', ({ sandboxId }) => () => python('sync')(undefined, 'read N files')({ id: sandboxId, size: 1, dir: '' })),
   {
     name: `a command in each of ${idleCount} idle sandboxes`,
     async run(b) {
       await sleep(3000)
       const before = await usage()
       const sandboxes = await createMany(b, idleCount, 4)
-      // An idle guest wakes once a minute.
       const seconds = 60
       await sleep(5000)
       const resting = await usage()
