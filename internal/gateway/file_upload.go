@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"hutch/internal/lobby"
 )
 
 const (
@@ -104,6 +106,7 @@ func (g *Gateway) upload(r *http.Request, read func(uploadBody, *delivery) error
 	if err != nil {
 		return nil, err
 	}
+	defer lobby.Gather(r)()
 	body := uploadBody{Reader: r.Body, size: r.ContentLength, path: name}
 	switch encoding := strings.ToLower(r.Header.Get("Content-Encoding")); encoding {
 	case "", "identity":

@@ -77,6 +77,8 @@ type conn struct {
 	lobby  *Lobby
 	group  *group
 	seated atomic.Bool
+	// gathering is nil outside Gather.
+	gathering atomic.Pointer[bursts]
 
 	// The rest is under lobby.mu. The place is nil once it has left the lobby.
 	place, idlePlace *list.Element
@@ -181,10 +183,13 @@ func Admit(ctx context.Context, team string) {
 // limitStall has the kernel end the connection when its peer takes nothing for that
 // long. A deadline would be undone by handlers that set their own.
 func (c *conn) limitStall(limit time.Duration) {
+	c.setOption(unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(limit.Milliseconds()))
+}
+
+// setOption can fail only on a connection that is closed.
+func (c *conn) setOption(level, option, value int) {
 	if raw, err := c.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) {
-			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(limit.Milliseconds()))
-		})
+		_ = raw.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), level, option, value) })
 	}
 }
 
