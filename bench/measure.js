@@ -47,12 +47,13 @@ class Bench {
 
 export const quantile = (samples, q) => samples.toSorted((a, b) => a - b)[Math.ceil(q * samples.length) - 1]
 
+export const summary = (samples, notes) => ({ samples, notes, median: quantile(samples, 0.5), p99: quantile(samples, 0.99) })
+
 /** Runs a function of a row, and sums up the samples that it returns. */
 export async function measure(run) {
   const bench = new Bench()
   try {
-    const samples = await run(bench)
-    return { median: quantile(samples, 0.5), p99: quantile(samples, 0.99), notes: bench.notes }
+    return summary(await run(bench), bench.notes)
   } finally {
     await bench.close()
   }

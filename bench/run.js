@@ -13,11 +13,12 @@
 //   host     like `run`, for the same work with no Hutch
 import { readdirSync } from 'node:fs'
 import { baselines, timeApart } from './baselines.js'
-import { measure, measureFloor } from './measure.js'
+import { measure, measureFloor, summary } from './measure.js'
 
 const columns = ['Unit', 'Median', 'p99', 'Floor', 'No Hutch', 'Baseline', 'Peer', 'Lead', 'Target']
 // Where the floor itself misses the target, a row may take this much of the floor's time.
 const nearFloor = 1.2
+const turns = 3
 
 function print(name, cells) {
   console.log(`| ${name.padEnd(64)} | ${columns.map((_, i) => (cells[i] ?? '').padStart(9)).join(' | ')} |`)
@@ -32,21 +33,26 @@ function verdict(ms, targetMs, floorMs) {
   return floorMs > targetMs && ms <= nearFloor * floorMs ? 'near the floor' : 'short'
 }
 
-/** The machine's speed drifts, so a row's baseline is timed just before it and just after. */
-async function measureScaled({ run, scale }) {
-  if (!scale) return { ...(await measure(run)), slowdown: 1 }
-  const [before, result, after] = [await timeApart(scale), await measure(run), await timeApart(scale)]
-  const baseline = (before + after) / 2
-  return { ...result, baseline, slowdown: baseline / baselines[scale].peerMs }
+/** The machine's speed drifts, so a scaled row takes turns with its floor and its baseline. */
+async function measureInTurns({ run, scale, floor }) {
+  const [results, floors, baselineMs] = [[], [], scale ? [await timeApart(scale)] : []]
+  for (let turn = 0; turn < (scale ? turns : 1); turn++) {
+    results.push(await measure(run))
+    if (scale) baselineMs.push(await timeApart(scale))
+    if (floor) floors.push(await measureFloor(run))
+  }
+  const baseline = scale && baselineMs.reduce((sum, ms) => sum + ms) / baselineMs.length
+  return { ...pooled(results), floor: floor ? pooled(floors) : undefined, baseline, slowdown: scale ? baseline / baselines[scale].peerMs : 1 }
 }
+
+const pooled = (results) => summary(results.flatMap(({ samples }) => samples), results[0].notes)
 
 async function report(row) {
   // It also turns the row's unit into milliseconds.
   const inUnit = (ms) => ms && (row.amount ? (1000 * row.amount) / ms : ms)
   // Node compiles the SDK's code here, so that neither the row nor its floor pays for that.
   if (row.floor) await measureFloor(row.run)
-  const { median, p99, notes, baseline, slowdown } = await measureScaled(row)
-  const floor = row.floor ? await measureFloor(row.run) : undefined
+  const { median, p99, notes, floor, baseline, slowdown } = await measureInTurns(row)
   const host = row.host ? await measure(row.host) : undefined
   const [peer, target] = [row.peer, row.target].map((value) => value && inUnit(value) * slowdown)
   print(row.name, [

@@ -9,11 +9,13 @@ async function echo(sandbox) {
   return sandbox
 }
 
+const fill = (mib) => `import os, time; heap = [os.urandom(2**20) for _ in range(${mib})]`
+
 /** A sandbox in which a process holds that much random memory. */
 async function holding(b, mib) {
   if (mib === 0) return b.sandbox()
   const sandbox = await b.sandbox({ template: mib < 1024 ? 'base' : await roomyTemplate() })
-  const hold = `import os, time; heap = [os.urandom(2**20) for _ in range(${mib})]; print(flush=True); time.sleep(1e6)`
+  const hold = `${fill(mib)}; print(flush=True); time.sleep(1e6)`
   await sandbox.commands.run(`read < <(python -c '${hold}' 2>/dev/null)`, { timeoutMs: 0 })
   return sandbox
 }
@@ -66,13 +68,20 @@ async function withLargeFile(b) {
   return sandbox
 }
 
-const firstPause = (b, make, rounds = 7) => b.time(rounds, async (sandbox) => (await sandbox.pause(), sandbox), { before: make, after: (sandbox) => sandbox.kill() })
+const firstPauses = 9
 
-/** The rest lets a virtual machine give its free memory back, as it does while a sandbox fills its own. */
-function writeGiB(b) {
+const firstPause = (b, make, rounds = firstPauses) => b.time(rounds, async (sandbox) => (await sandbox.pause(), sandbox), { before: make, after: (sandbox) => sandbox.kill() })
+
+/** A process of the host fills as much memory, and then writes it to a file and flushes that. */
+async function writeGiB() {
   const path = `${process.env.HUTCH_DATA_DIR}/../gibibyte`
-  const write = () => host('dd', 'if=/dev/zero', `of=${path}`, 'bs=256K', 'count=4096', 'conv=fsync', 'status=none')
-  return b.time(5, write, { before: () => sleep(3000), after: () => rmSync(path) })
+  const write = `start = time.monotonic(); file = open("${path}", "wb"); file.writelines(heap); file.flush(); os.fsync(file.fileno())`
+  const samples = []
+  for (let i = 0; i < firstPauses; i++) {
+    samples.push(1000 * (await host('python', '-c', `${fill(1024)}; ${write}; print(time.monotonic() - start)`)))
+    rmSync(path)
+  }
+  return samples
 }
 
 async function rested(b) {
