@@ -114,6 +114,18 @@ async def list_volumes(c: Case) -> int:
     return sum(volume.name.startswith(c.id) for volume in await done(VOLUMES.list()))
 
 
+async def list_templates(c: Case) -> int:
+    pages, count = TEMPLATES.list(), 0
+    while pages.has_next:
+        count += sum(c.id in name for template in await done(pages.next_items()) for name in template.names)
+    return count
+
+
+async def commit(c: Case) -> None:
+    await done(c.box.git.add("wide"))
+    await done(c.box.git.commit("wide", "all"))
+
+
 async def fork(c: Case) -> str:
     return " ".join(copy.sandbox_id for copy in await done(c.box.fork(count=c.size)))
 
@@ -140,6 +152,8 @@ JOBS: dict[str, Callable[[Case], Awaitable[Any] | Any]] = {
     "upload N MiB": lambda c: c.box.files.write("uploaded", large_file(c.dir)),
     "download N MiB": lambda c: length(c.box.files.read("large", format="bytes")),
     "stream N MiB": stream,
+    "git status of N files": lambda c: field(c.box.git.status("wide"), "untracked_count"),
+    "git add and commit N files": commit,
     "output N MiB": lambda c: length(field(c.box.commands.run("cat text"), "stdout")),
     "input N KiB": send,
     "terminal N KiB": show,
@@ -168,6 +182,7 @@ JOBS: dict[str, Callable[[Case], Awaitable[Any] | Any]] = {
     "list N secrets": lambda c: count_items(SECRETS.list()),
     "build N steps": lambda c: build(c, copy=False),
     "copy N files into a build": lambda c: build(c, copy=True),
+    "list N templates": list_templates,
     "assign N tags": lambda c: TEMPLATES.assign_tags(c.id, [f"v{i}" for i in c.numbers]),
 }
 

@@ -24,8 +24,8 @@ const script = (way) => timed(onHost(way))
 
 export const clients = {
   JS: { way: 'js', open: timed },
-  Python: { way: 'js', open: python('sync') },
-  'async Python': { way: 'js', open: python('async') },
+  Python: { way: 'python', open: python('sync') },
+  'async Python': { way: 'python', open: python('async') },
   hutch: { way: 'hutch', open: script },
   e2b: { way: 'e2b', open: script },
   grpcurl: { way: 'grpc', open: timed },

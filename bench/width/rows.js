@@ -9,6 +9,7 @@
 //   floor    true to time the SDKs against the server that does no work as well
 //
 // It also has a way for each of clients.js that can do it, and only that is timed.
+// Python's is in width.py: a job with `js` has one, and any other says `python: true`.
 // With no `check`, the way's own result is the count. A wrong count fails the row.
 //
 // A step is a script for the sandbox, with $SIZE, or a function of the case:
@@ -51,7 +52,7 @@ async function timeRounds(b, job, work, size) {
 function row(job, name, client) {
   return {
     name: `${job.name.replace('N', 10 * job.usual)}, ${name}`,
-    floor: job.floor && client.way === 'js',
+    floor: job.floor && ['js', 'python'].includes(client.way),
     async run(b) {
       const work = client.open(job[client.way], job.name)
       // The small case is cleared away first, so that no list has both.
@@ -64,8 +65,8 @@ function row(job, name, client) {
 }
 
 export const rowsOf = (jobs) =>
-  Object.entries(jobs).flatMap(([name, job]) =>
+  Object.entries(jobs).map(([name, job]) => ({ name, python: job.js, ...job })).flatMap((job) =>
     Object.entries(clients)
       .filter(([, { way }]) => job[way])
-      .map((client) => row({ name, ...job }, ...client)),
+      .map((client) => row(job, ...client)),
   )

@@ -1,4 +1,4 @@
-// Each job makes a template that is named after the case's sandbox.
+// Each job makes templates that are named after the case's sandbox.
 import { randomUUID } from 'node:crypto'
 import { Template } from 'e2b'
 import { host } from '../../test/js/helpers.js'
@@ -32,6 +32,19 @@ export default {
     before: onHost('hutch cp $ID:root.tar .; head -c ${SIZE}M /dev/urandom >large; tar -rf root.tar large'),
     hutch: 'hutch templates import $ID root.tar',
     check: countIn('stat -c %s /large'),
+  },
+  'list N templates': {
+    usual: 1,
+    prepare: ({ b, id, size }) =>
+      Promise.all(
+        numbers(size).map(async (i) => {
+          await Template.build(Template().fromBaseImage(), `${id}-${i}`)
+          b.after(() => host('hutch', 'templates', 'rm', `${id}-${i}`))
+        }),
+      ),
+    python: true,
+    hutch: 'hutch templates ls | grep -c $ID',
+    e2b: 'e2b template list | grep -c $ID',
   },
   'assign N tags': {
     usual: 10,
