@@ -82,19 +82,27 @@ func TestVolumeOnANearlyFullDisk(t *testing.T) {
 }
 
 // Each open file of a volume takes descriptors of the guest's kernel, and so does each connection to the agent.
-func TestOpenFilesOfAVolumeLeaveRoomForRequests(t *testing.T) {
+func TestOpenFilesOfAVolumeLeaveRoomForRequestsAndSaves(t *testing.T) {
 	t.Parallel()
-	server := harness.Shared(t)
-	var volume struct{ VolumeID string }
-	server.API(t, http.MethodPost, "/volumes", harness.Object{"name": "crowded"}).Want(http.StatusCreated).JSON(&volume)
-	t.Cleanup(func() { server.API(t, http.MethodDelete, "/volumes/"+volume.VolumeID, nil) })
+	server := harness.Start(t, harness.Options{Args: []string{"--pool-size=0"}})
+	noError(t, unix.Prlimit(server.Pid(), unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 2000, Max: 2000}, nil))
+	server.API(t, http.MethodPost, "/volumes", harness.Object{"name": "crowded"}).Want(http.StatusCreated)
 	box := server.Create(t, harness.Object{"volumeMounts": []harness.Object{{"name": "crowded", "path": "/data"}}})
-	box.Run(t, `touch /data/file; read < <(python3 -c '
-import os, time
+	box.Run(t, `echo kept | tee /data/file /data/deleted; mkfifo ask tell
+cat >hog.py <<'END'
+import os
+held = [os.open("/data/deleted", os.O_RDONLY)]
+os.unlink("/data/deleted")
 try:
-    while True: os.open("/data/file", os.O_RDONLY)
-except OSError:
-    print(flush=True); time.sleep(600)' 2>/dev/null)`)
+    while True: held.append(os.open("/data/file", os.O_RDONLY))
+except OSError as error:
+    with open("tell", "w") as tell: print(error.strerror, file=tell)
+open("ask").read()
+with open("tell", "w") as tell: print(*{os.read(fd, 4).decode() for fd in held}, file=tell)
+END
+python3 hog.py >hog.log 2>&1 &`)
+	wantText(t, box.Run(t, "cat tell"), "Too many open files in system")
+	box.Run(t, "! (>/data/file)")
 
 	// Each holds its connection, so the next needs a new one.
 	processes := nativeProcesses(t, box)
@@ -103,4 +111,7 @@ except OSError:
 		noError(t, err)
 		started(t, events)
 	}
+	pauseBox(t, box).Want(http.StatusNoContent)
+	connectBox(t, box).Want(http.StatusCreated)
+	wantText(t, box.Run(t, ">ask; cat tell hog.log"), "kept")
 }

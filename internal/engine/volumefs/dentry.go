@@ -51,6 +51,9 @@ func (d *dentry) child(ctx context.Context, name string) (*dentry, error) {
 	if d.fd == noFD {
 		return nil, linuxerr.ESTALE
 	}
+	if err := checkRoom(); err != nil {
+		return nil, err
+	}
 	d.fs.renameMu.RLock()
 	var found, replaced *dentry
 	fd, err := openChild(d.fd, name)

@@ -38,24 +38,28 @@ func closeFD(fd *int) {
 	}
 }
 
-// highestFD leaves a quarter of the engine's descriptors to the server's orders and connections.
+// highestFD leaves a quarter of the engine's descriptors to saves and to the server's orders and connections.
 var highestFD = func() int {
 	var limit unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // It fails only for an unknown resource.
 	return int(limit.Cur / 4 * 3)
 }()
 
-func openAt(dir int, name string, flags int) (int, error) {
-	fd, err := unix.Openat(dir, name, flags|unix.O_CLOEXEC, 0)
-	if fd > highestFD {
-		closeFD(&fd)
-		return noFD, unix.ENFILE
+// checkRoom comes before a guest's call that may keep a descriptor. The host gives the lowest that is free.
+func checkRoom() error {
+	next, err := unix.Dup(procSelfFD)
+	if err != nil {
+		return err
 	}
-	return fd, err
+	defer closeFD(&next)
+	if next > highestFD {
+		return unix.ENFILE
+	}
+	return nil
 }
 
 func openChild(dir int, name string) (int, error) {
-	return openAt(dir, name, unix.O_PATH|unix.O_NOFOLLOW)
+	return unix.Openat(dir, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 }
 
 // openBelow takes one step at a time, so that the host follows no link.
@@ -73,7 +77,7 @@ func reopen(fd, flags int) (int, error) {
 	if fd == noFD {
 		return noFD, unix.ESTALE
 	}
-	return openAt(procSelfFD, strconv.Itoa(fd), flags)
+	return unix.Openat(procSelfFD, strconv.Itoa(fd), flags|unix.O_CLOEXEC, 0)
 }
 
 func statFD(fd int) (stat unix.Statx_t, err error) {

@@ -103,7 +103,7 @@ func (f *file) tryLock(ctx context.Context, owner lock.UniqueID, flock bool, s s
 	l := f.heldLocked(owner, flock)
 	if l == nil {
 		l = &heldLock{owner: owner, dentry: f.dentry, flock: flock}
-		if err := l.open(); err != nil {
+		if checkRoom() != nil || l.open() != nil {
 			fs.lockMu.Unlock()
 			return linuxerr.ENOLCK
 		}

@@ -12,7 +12,9 @@ import (
 
 // OpenAt implements vfs.FilesystemImpl.
 func (*filesystem) OpenAt(ctx context.Context, rp *vfs.ResolvingPath, opts vfs.OpenOptions) (*vfs.FileDescription, error) {
-	switch {
+	switch err := checkRoom(); {
+	case err != nil:
+		return nil, err
 	case opts.Flags&linux.O_TMPFILE != 0:
 		return nil, linuxerr.EOPNOTSUPP
 	case opts.Flags&linux.O_CREAT == 0 || rp.Done():
