@@ -1,6 +1,7 @@
 package sentry
 
 import (
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -20,19 +21,14 @@ const maxWaiting = 2048
 // so their bytes are spared the guest's network stack and the link.
 type Door struct {
 	mu      sync.Mutex
-	waiting []int
+	waiting []*hostSocket
 }
 
 // Admit takes over the socket, and rings the agent's bell. It must not be called during a save.
 func (d *Door) Admit(k *kernel.Kernel, socket int) {
-	d.mu.Lock()
-	if len(d.waiting) < maxWaiting {
-		d.waiting = append(d.waiting, socket)
-	} else {
-		_ = unix.Close(socket)
+	if !d.keep(socket) {
+		return
 	}
-	d.mu.Unlock()
-
 	// An agent that has no bell yet will look without being rung.
 	if file := bellOf(k); file != nil {
 		defer file.DecRef(k.SupervisorContext())
@@ -40,6 +36,20 @@ func (d *Door) Admit(k *kernel.Kernel, socket int) {
 			_ = bell.Signal(1) // One that is full has been rung.
 		}
 	}
+}
+
+func (d *Door) keep(fd int) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if len(d.waiting) == maxWaiting {
+		_ = unix.Close(fd)
+		return false
+	}
+	socket, err := newHostSocket(fd)
+	if err == nil {
+		d.waiting = append(d.waiting, socket)
+	}
+	return err == nil
 }
 
 func bellOf(k *kernel.Kernel) (file *vfs.FileDescription) {
@@ -72,10 +82,7 @@ func (d *Door) take(t *kernel.Task) (int32, error) {
 	if len(d.waiting) == 0 {
 		return 0, linuxerr.EAGAIN
 	}
-	file, err := newHostSocket(t, d.waiting[0])
-	if d.waiting = d.waiting[1:]; err != nil {
-		return 0, err
-	}
-	defer file.DecRef(t)
-	return t.NewFDFrom(0, file, kernel.FDFlags{CloseOnExec: true})
+	socket := d.waiting[0]
+	d.waiting = slices.Delete(d.waiting, 0, 1)
+	return socket.install(t)
 }
