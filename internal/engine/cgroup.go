@@ -93,6 +93,10 @@ const idleFile = "cpu.idle"
 
 var idleWhenBusy = order.Weights{Busy: 1, Quiet: 0}
 
+func (c cgroup) rank(value int) {
+	_ = writeValue(c.path(idleFile), value) // Without the file all guests rank alike.
+}
+
 // pids lists a guest's processes, oldest first as a rule.
 func (c cgroup) pids() []int {
 	// The server is in a v1 group for a moment, to start the guest.
@@ -117,7 +121,7 @@ func (c cgroup) kill() {
 	pids := c.pids()
 	if len(pids) > 0 {
 		// Or its exit, which frees its memory, would wait for every other guest.
-		defer func() { _ = writeValue(c.path(idleFile), idleWhenBusy.Quiet) }()
+		defer c.rank(idleWhenBusy.Quiet)
 	}
 	for _, pid := range pids {
 		_ = syscall.Kill(pid, syscall.SIGKILL) // It may have exited.

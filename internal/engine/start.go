@@ -36,7 +36,7 @@ func (g *Guest) Start(ctx context.Context, plan Plan) (connects bool, err error)
 	start := order.Order{
 		Verb: order.Start, Shared: plan.Shared, Link: plan.Link, Limits: plan.Limits, CPU: plan.CPU, Weights: idleWhenBusy, Memory: plan.Memory,
 	}
-	blobs := g.engine.blobs
+	blobs, ranksItself := g.engine.blobs, false
 	reply, err := g.carryOut(ctx, start, func(name string) (*os.File, error) {
 		switch name {
 		case order.ImageFile:
@@ -48,12 +48,19 @@ func (g *Guest) Start(ctx context.Context, plan Plan) (connects bool, err error)
 		case order.LinkFile:
 			return plan.Socket, nil
 		case order.WeightFile:
+			ranksItself = true
 			return ifExists(os.OpenFile(g.record.Cgroup.path(idleFile), os.O_WRONLY, 0))
 		}
 		return ifExists(openStateFile(plan.State, name, blobs.open))
 	})
+	if !ranksItself {
+		g.RankAsBusy()
+	}
 	return reply.Connects, err
 }
+
+// RankAsBusy is for a build that cannot say when it is, and would starve the guests that do.
+func (g *Guest) RankAsBusy() { g.record.Cgroup.rank(idleWhenBusy.Busy) }
 
 func ifExists(file *os.File, err error) (*os.File, error) {
 	if errors.Is(err, fs.ErrNotExist) {

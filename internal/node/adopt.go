@@ -48,6 +48,10 @@ func (n *Node) adopt(g *guest, c claim) (cause string) {
 		return "its network link is gone: " + err.Error()
 	}
 	g.agent, g.connects = newAgentClient(g.dial), c.Connects
+	if !c.Connects {
+		// It is older than the idle class too.
+		g.RankAsBusy()
+	}
 	if kept, err := blob.ReadState(g.file(packsDir)); err == nil {
 		g.packNames.Store(new(kept.Packs()))
 	}

@@ -62,7 +62,7 @@ const (
 	// LinkFile is a packet socket with virtio headers, on the guest's link.
 	LinkFile   = "link"
 	OutputFile = "output"
-	// WeightFile takes the guest's claim on the host's processors, as one of Order.Weights.
+	// WeightFile takes one of Order.Weights, which ranks the guest for the host's processors.
 	WeightFile = "weight"
 	// StatePrefix, with lower-case letters, digits and underscores after it, names
 	// a file of the state: a new one for Save, and for Start one that Save wrote.
