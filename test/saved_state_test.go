@@ -210,14 +210,16 @@ func TestSavingCostsWhatChanged(t *testing.T) {
 
 	// The sandbox's own copy is whole, so damage to a shared file must not reach a new state.
 	packs, err := filepath.Glob(filepath.Join(s.DataDir, "node", "guests", "*", "packs", "pack_*"))
-	if noError(t, err); len(packs) != 1 {
+	if noError(t, err); len(packs) != 2 {
 		t.Fatalf("packs: %q", packs)
 	}
 	for id, sum := range sums {
 		wantText(t, s.Create(t, harness.Object{"templateID": id}).Run(t, "cat large small | cksum"), strings.TrimSpace(sum))
 	}
 	sum := box.Run(t, "cksum large")
-	noError(t, os.WriteFile(packs[0], make([]byte, 64<<20), 0))
+	damaged, err := os.Stat(packs[0])
+	noError(t, err)
+	noError(t, os.WriteFile(packs[0], make([]byte, damaged.Size()), 0))
 	pauseBox(t, box).Want(http.StatusNoContent)
 	connectBox(t, box).Want(http.StatusCreated)
 	wantText(t, box.Run(t, "cksum large"), strings.TrimSpace(sum))

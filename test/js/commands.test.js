@@ -103,7 +103,7 @@ test('streamed input reaches the process before the stream ends', async () => {
 
 test('input that meets an exit finds no process, and a process that lives on has closed it', async () => {
   const moreThanAPipeHolds = Buffer.alloc(1 << 20, '\n')
-  const exiting = await background('read; exec <&-; sleep 0.1', { stdin: true })
+  const exiting = await background('read; exec <&-; for i in {1..2000}; do :; done', { stdin: true })
   await assert.rejects(exiting.sendStdin(moreThanAPipeHolds), NotFoundError)
   const living = await background('read; exec <&-; sleep 600', { stdin: true })
   await assert.rejects(living.sendStdin(moreThanAPipeHolds), /is closed/)
