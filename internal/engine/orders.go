@@ -35,9 +35,15 @@ func (g *Guest) Save(dir string, how order.Order, packs []string) (diskBytes int
 		name := order.StatePrefix + info.Name()
 		how.Packs[name], offered[name] = info.Size(), path
 	}
+	writing, written := context.WithCancel(context.Background())
+	// A frozen guest is about to end, and its cache with it.
+	if !how.Freeze {
+		go g.record.Cgroup.spareCache(writing, dir)
+	}
 	reply, err := g.carryOut(context.Background(), how, func(name string) (*os.File, error) {
 		return openStateFile(dir, name, create)
 	})
+	written()
 	for _, name := range reply.Keeps {
 		err = errors.Join(err, os.Link(offered[name], filepath.Join(dir, filepath.Base(offered[name]))))
 	}
