@@ -25,20 +25,15 @@ var batchable = map[uintptr]bool{
 // offerBatches lets the agent make many system calls for one switch to this kernel.
 // No other process may, because a batch would pass by its seccomp filter and its tracer.
 func offerBatches(calls *kernel.SyscallTable) {
-	wrap(calls, func(missing kernel.SyscallFn) kernel.SyscallFn {
-		return func(t *kernel.Task, number uintptr, args arch.SyscallArguments) (uintptr, *kernel.SyscallControl, error) {
-			if !isAgent(t.Kernel(), t.ThreadGroup()) {
-				return missing(t, number, args)
-			}
-			words := make([]uint64, min(args[1].Uint64(), maxBatch)*callWords)
-			if _, err := primitive.CopyUint64SliceIn(t, args[0].Pointer(), words); err != nil {
-				return 0, nil, err
-			}
-			made := runBatch(t, words)
-			_, err := primitive.CopyUint64SliceOut(t, args[0].Pointer(), words)
-			return made, nil, err
+	offerToAgent(calls, "nfsservctl", func(t *kernel.Task, args arch.SyscallArguments) (uintptr, error) {
+		words := make([]uint64, min(args[1].Uint64(), maxBatch)*callWords)
+		if _, err := primitive.CopyUint64SliceIn(t, args[0].Pointer(), words); err != nil {
+			return 0, err
 		}
-	}, "nfsservctl")
+		made := runBatch(t, words)
+		_, err := primitive.CopyUint64SliceOut(t, args[0].Pointer(), words)
+		return made, err
+	})
 }
 
 // runBatch stops before a call that it does not take, or that a signal or a

@@ -65,15 +65,10 @@ func bellOf(k *kernel.Kernel) (file *vfs.FileDescription) {
 
 // offer lets the agent, and no other process, take a connection that waits.
 func (d *Door) offer(calls *kernel.SyscallTable) {
-	wrap(calls, func(missing kernel.SyscallFn) kernel.SyscallFn {
-		return func(t *kernel.Task, number uintptr, args arch.SyscallArguments) (uintptr, *kernel.SyscallControl, error) {
-			if !isAgent(t.Kernel(), t.ThreadGroup()) {
-				return missing(t, number, args)
-			}
-			fd, err := d.take(t)
-			return uintptr(fd), nil, err
-		}
-	}, "lookup_dcookie")
+	offerToAgent(calls, "lookup_dcookie", func(t *kernel.Task, _ arch.SyscallArguments) (uintptr, error) {
+		fd, err := d.take(t)
+		return uintptr(fd), err
+	})
 }
 
 func (d *Door) take(t *kernel.Task) (int32, error) {

@@ -75,6 +75,19 @@ func guard(calls *kernel.SyscallTable, check func(*kernel.Task, arch.SyscallArgu
 
 const agentID = 1
 
+// offerToAgent puts a call under the name of a retired one, which it stays for every other process.
+func offerToAgent(calls *kernel.SyscallTable, name string, call func(*kernel.Task, arch.SyscallArguments) (uintptr, error)) {
+	wrap(calls, func(retired kernel.SyscallFn) kernel.SyscallFn {
+		return func(t *kernel.Task, number uintptr, args arch.SyscallArguments) (uintptr, *kernel.SyscallControl, error) {
+			if !isAgent(t.Kernel(), t.ThreadGroup()) {
+				return retired(t, number, args)
+			}
+			result, err := call(t, args)
+			return result, nil, err
+		}
+	}, name)
+}
+
 // isAgent reports whether the process is the guest's init.
 func isAgent(k *kernel.Kernel, process *kernel.ThreadGroup) bool {
 	return k.RootPIDNamespace().IDOfThreadGroup(process) == agentID
