@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { quantile } from '../measure.js'
+import { timed } from '../width/clients.js'
 import { python } from '../width/python.js'
 
 const echo = async (sandbox) => assert.equal((await sandbox.commands.run('echo hi')).stdout, 'hi\n')
@@ -65,11 +66,7 @@ export default [
       return Promise.all(Array.from({ length: 100 }, async () => (await echo(await b.sandbox()), performance.now() - start)))
     },
   },
-  besideBusy('JS', (quiet) => async () => {
-    const start = performance.now()
-    const { length } = await quiet.files.read(smallFile)
-    return { ms: performance.now() - start, result: length }
-  }),
+  besideBusy('JS', (quiet) => timed(async () => (await quiet.files.read(smallFile)).length)),
   besideBusy('Python', ({ sandboxId }) => () => python('sync')(undefined, 'read N files')({ id: sandboxId, size: 1, dir: '' })),
   {
     name: `a command in each of ${idleCount} idle sandboxes`,

@@ -14,7 +14,7 @@ const prelude = 'envd() { curl -sSf -H @- "$E2B_SANDBOX_URL$@" <<<$HEADERS; }; '
 export const onHost = (script) => ({ sandbox, id, size, dir, given = '' }) =>
   host('env', '-C', dir, `ID=${id}`, `SIZE=${size}`, `GIVEN=${given}`, `HEADERS=${envdHeaders(sandbox).join('\n')}`, 'bash', '-eo', 'pipefail', '-c', prelude + script)
 
-const timed = (work) => async (made) => {
+export const timed = (work) => async (made) => {
   const start = performance.now()
   const result = await work(made)
   return { ms: performance.now() - start, result }

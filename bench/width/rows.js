@@ -17,7 +17,7 @@
 import assert from 'node:assert/strict'
 import { mkdtemp, rm } from 'node:fs/promises'
 import { tmpdir } from 'node:os'
-import { measure } from '../measure.js'
+import { measure, quantile } from '../measure.js'
 import { clients, inGuest } from './clients.js'
 
 const take = (step, ...given) => (typeof step === 'string' ? inGuest(step)(...given) : step?.(...given))
@@ -58,7 +58,7 @@ function row(job, name, client) {
       // The small case is cleared away first, so that no list has both.
       const small = await measure((own) => timeRounds(own, job, work, job.usual))
       const large = await timeRounds(b, job, work, 10 * job.usual)
-      b.note('over the time of a tenth of that', 'times', large.toSorted((x, y) => x - y)[large.length >> 1] / small.median)
+      b.note('over the time of a tenth of that', 'times', quantile(large, 0.5) / small.median)
       return large
     },
   }
